@@ -1,0 +1,1 @@
+"""The shipped MONAI bundles, one folder each."""

@@ -1,0 +1,25 @@
+"""The forward pass of tissue training."""
+
+from typing import Any
+
+from monai.inferers import Inferer
+from torch import Tensor
+
+from monai_ad.networks.precision import autocast
+
+
+class PatchInferer(Inferer):
+    """Run the coarse stage on whole patches, and the fine stage on the middle of those marked ``fine``.
+
+    The fine stage needs little context, so a third of the voxels teach it as much for a third of the time.
+    """
+
+    def __call__(self, inputs: Tensor, network: Any, fine: Tensor) -> tuple:  # type: ignore[override]
+        cells = inputs.shape[-1] // 2
+        middle = slice(cells // 6, cells - cells // 6)
+        window = (fine, slice(None), *[slice(2 * middle.start, 2 * middle.stop)] * 3)
+        with autocast(inputs.device):
+            coarse = network.coarse(inputs)
+            if not fine.any():
+                return coarse, None, window
+            return coarse, network.refine(inputs[window], coarse.detach()[fine, :, middle, middle, middle]), window

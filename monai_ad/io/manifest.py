@@ -1,0 +1,68 @@
+"""Manifests: one row for each scan, with its person and labels."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from monai_ad.errors import InputError
+from monai_ad.io.tables import read_table
+from monai_ad.labels import CDR_VALUES, DIAGNOSES, SPACES
+
+_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+_SPLITS |= dict.fromkeys(("val", "valid", "validation"), "validation")
+
+Row = dict[str, Any]
+
+
+def read_manifest(path: str | Path) -> list[Row]:
+    """The rows of a manifest, with absolute paths and checked values. An empty cell leaves its key out.
+
+    Each row's ``origin`` names its file and line, for messages.
+    """
+    path = Path(str(path)).absolute()
+
+    def locate(text: str) -> str:
+        return str(path.parent / Path(text.replace("\\", "/")).expanduser())
+
+    parsers: dict[str, Callable[[str], Any]] = {
+        **dict.fromkeys(("subject", "cohort"), str),
+        **dict.fromkeys(("image", "label", "mask"), locate),
+        "cdr": _cdr,
+        "diagnosis": _one_of(DIAGNOSES, "CN, MCI, sMCI, pMCI, AD, normal or impaired"),
+        "split": _one_of(_SPLITS, "train, validation or test"),
+        "space": _one_of({name.lower(): name for name in SPACES}, ", ".join(SPACES)),
+    }
+    rows, problems = [], []
+    for line, record in read_table(path, required=("subject", "image")).items():
+        row = {"origin": f"{path}, line {line}"}
+        problems += [f"{row['origin']}: no {name}" for name in ("subject", "image") if name not in record]
+        for name in (name for name in parsers if name in record):
+            try:
+                row[name] = parsers[name](record[name])
+            except InputError as error:
+                problems.append(f"{row['origin']}: {name} {record[name]!r} {error}")
+        rows.append(row)
+    refuse(problems if rows else [f"{path}: lists no scans"])
+    return rows
+
+
+def refuse(problems: Sequence[str]) -> None:
+    """Raise one error that lists all ``problems``, if there are any."""
+    if problems:
+        raise InputError("\n".join(problems))
+
+
+def _cdr(text: str) -> float:
+    try:
+        return float(CDR_VALUES[CDR_VALUES.index(float(text.replace(",", ".")))])
+    except ValueError:
+        raise InputError("is not one of 0, 0.5, 1, 2 and 3") from None
+
+
+def _one_of(spellings: dict[str, str], expected: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.lower() not in spellings:
+            raise InputError(f"is not one of {expected}")
+        return spellings[text.lower()]
+
+    return parse
