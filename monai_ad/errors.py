@@ -5,6 +5,10 @@ class InputError(ValueError):
     """A file or setting that cannot be used. The text names it and gives the cause."""
 
 
+class Implausible(InputError):
+    """A scan was read, but its mask or alignment cannot be trusted."""
+
+
 def one_line(error: BaseException) -> str:
     """The cause of ``error`` on one line, without the layers that MONAI wraps around it."""
     error = root_cause(error)

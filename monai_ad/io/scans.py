@@ -14,10 +14,11 @@ from nibabel.spatialimages import HeaderDataError
 
 from monai_ad.errors import InputError
 from monai_ad.io import itk_formats
+from monai_ad.io.dicom import only_t1_series
 from monai_ad.io.geometry import check_grid, with_axes
 
 NIBABEL_SUFFIXES = (".nii.gz", ".nii", ".hdr", ".img", ".mgz", ".mgh", ".mnc")
-SUFFIXES = (*NIBABEL_SUFFIXES, ".nrrd", ".nhdr", ".mha", ".mhd")
+SUFFIXES = (*NIBABEL_SUFFIXES, *itk_formats.ITK_SUFFIXES)
 
 #: OASIS-1 and OASIS-2 files in scanner space, whose Analyze headers hide that the axes are ASL.
 _OASIS_NATIVE = re.compile(r"(OAS1_\d{4}_MR\d_mpr(-\d_anon|_n\d_anon_sbj_111)|mpr-\d\.nifti)\.(hdr|img)")
@@ -81,8 +82,10 @@ def _read(source: Source) -> Scan:
     if not path.exists():
         raise InputError("no such file")
     if path.is_dir():
-        return Scan(*itk_formats.read_series(itk_formats.only_series(path)))
+        return Scan(*itk_formats.read_series(only_t1_series(path)))
     if not path.name.lower().endswith(NIBABEL_SUFFIXES):
+        if path.suffix.lower() not in itk_formats.ITK_SUFFIXES and not itk_formats.is_dicom(path):
+            raise InputError(f"not a known kind of scan: use DICOM, {', '.join(SUFFIXES)}")
         return Scan(*itk_formats.read_file(path))
     image: Any = nib.load(path, mmap=False)
     affine, notes = _affine(image, path)
