@@ -1,4 +1,7 @@
-"""The error that a user can fix."""
+"""The error that a user can fix, and how it is shown."""
+
+import sys
+from types import TracebackType
 
 
 class InputError(ValueError):
@@ -21,3 +24,12 @@ def root_cause(error: BaseException) -> BaseException:
     while not isinstance(error, InputError) and error.__cause__ is not None:
         error = error.__cause__
     return error
+
+
+def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    """A ``sys.excepthook`` that gives faults in the input or the disk as plain lines, and bugs as tracebacks."""
+    cause = root_cause(error)
+    if isinstance(cause, InputError | OSError):
+        print(*(f"error: {line}" for line in str(cause).splitlines()), sep="\n", file=sys.stderr)
+    else:
+        sys.__excepthook__(kind, error, trace)

@@ -108,3 +108,8 @@ SPACES = {
     "T88": "T88",
     **dict.fromkeys(("ICBM152", "MNI", "MNI152", "MNI152NLin2009aSym", "MNI152NLin2009cAsym"), "ICBM152"),
 }
+
+
+def severity(task: str, target: int, *, diagnosis: str | None, cdr: float | None) -> int:
+    """The rank that the classifier's score is fitted to. In ``binary``, dementia ranks above mild impairment."""
+    return target + int(task == "binary" and target == 1 and (diagnosis == "AD" or (cdr or 0) >= 1))

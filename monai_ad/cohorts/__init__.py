@@ -1,0 +1,1 @@
+"""People, their labels, and splits by person."""

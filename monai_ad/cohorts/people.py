@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from scipy.cluster.hierarchy import DisjointSet
 
@@ -42,14 +43,20 @@ def _hashed(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
 
 
-def remember(rows: Sequence[Row]) -> dict[str, list[str]]:
-    """What a model keeps of the people it was fitted on: their cohorts, and hashes of their IDs and images."""
+def remember(rows: Sequence[Row]) -> dict[str, Any]:
+    """What a model keeps of its people: their number, age range and cohorts, and hashes of their IDs and images."""
     identities = [identity(row) for row in rows]
     hashes = {_hashed(*who) for who in identities} | {_hashed(row["digest"]) for row in rows}
-    return {"cohorts": sorted({cohort for cohort, _ in identities}), "hashes": sorted(hashes)}
+    ages = [round(row["age"]) for row in rows if "age" in row]
+    return {
+        "count": len({row["person"] for row in rows}),
+        "ages": [min(ages), max(ages)] if ages else None,
+        "cohorts": sorted({cohort for cohort, _ in identities}),
+        "hashes": sorted(hashes),
+    }
 
 
-def leaks(rows: Sequence[Row], memory: dict[str, list[str]]) -> list[str]:
+def leaks(rows: Sequence[Row], memory: dict[str, Any]) -> list[str]:
     """One line for each row whose person a model with this ``memory`` has seen, or may have."""
     hashes, problems = set(memory["hashes"]), []
     for row in rows:

@@ -48,7 +48,9 @@ def plan_fits(
         raise InputError(f"test_share must be above 0 and at most 0.5, not {test_share}")
     marked = any("split" in row for row in rows)
     if marked and folds:
-        raise InputError(f"{rows[0]['origin']}: --folds would train on the split column's test people; drop one of them")
+        raise InputError(
+            f"{rows[0]['origin']}: --folds would train on the split column's test people; drop one of them"
+        )
     if folds:
         fits = [
             _fit(f"repeat{repeat}_fold{fold}", rows, [place == fold for place in places], repeat)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ class CachedDataset(Dataset):
     """
 
     def __init__(
-        self, data: list[Row], transform: Callable, *, cache_dir: str, settings: Any = None, files: Sequence[str] = ()
+        self, data: list[Row], transform: Callable, *, cache_dir: str, settings: Any = None, files: Iterable[str] = ()
     ) -> None:
         self.data, self.transform, self.cache_dir = data, transform, Path(cache_dir)
         self._settings = [__version__, settings, digest(*files)]
@@ -39,7 +39,9 @@ class CachedDataset(Dataset):
         return len(self.data)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        row = self.data[index]
+        return self.load(self.data[index])
+
+    def load(self, row: Row) -> dict[str, Any]:
         return {**load_tensors(self._entry(row), mmap=True), "target": row.get("target")}
 
     def fill(self, rows: Sequence[Row]) -> None:

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from monai_ad.errors import InputError
 from monai_ad.io.manifest import Row
 from monai_ad.io.weights import load_tensors, save_tensors
+from monai_ad.networks.precision import pick_device
 
 
 class Trainer(SupervisedTrainer):
@@ -23,8 +24,8 @@ class Trainer(SupervisedTrainer):
     of them are done, and falls linearly to zero.
     """
 
-    def __init__(self, *, seed: int = 0, decay_from: float = 0.4, **kwargs: Any) -> None:
-        super().__init__(decollate=False, optim_set_to_none=True, **kwargs)
+    def __init__(self, *, device: Any, seed: int = 0, decay_from: float = 0.4, **kwargs: Any) -> None:
+        super().__init__(pick_device(device), decollate=False, optim_set_to_none=True, **kwargs)
         self.seed, self.decay_from = seed, decay_from
         self.dataset: Any = self.data_loader.dataset  # type: ignore[attr-defined]
         self._rows: list[Row] = list(self.dataset.data)
@@ -56,7 +57,11 @@ class Trainer(SupervisedTrainer):
         return self.state.max_epochs * self.state.epoch_length
 
     def _snapshot(self) -> dict[str, Any]:
-        return {"network": self.network.state_dict(), "optimizer": self.optimizer.state_dict(), "epoch": self.state.epoch}
+        return {
+            "network": self.network.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "epoch": self.state.epoch,
+        }
 
     def _shuffle(self) -> None:
         order = np.random.default_rng([self.seed, self.state.epoch]).permutation(len(self._rows))

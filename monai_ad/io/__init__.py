@@ -1,0 +1,1 @@
+"""Scans in; maps, tables and weights out."""

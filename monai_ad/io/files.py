@@ -8,6 +8,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from monai_ad.errors import InputError
+
+
+def output_folder(output_dir: str | Path | None) -> Path:
+    """The folder that a config's ``output_dir`` names, which may have arrived as a number."""
+    if output_dir is None:
+        raise InputError("no output folder: give output_dir")
+    return Path(str(output_dir)).expanduser()
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:

@@ -77,7 +77,9 @@ def read_series(files: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     if steps.min() < 1e-3:
         raise InputError("this DICOM series has several images at one position: give one 3D volume")
     if steps.max() > 1.2 * steps.min():
-        raise InputError(f"a DICOM slice is missing: a gap of {steps.max():.1f} mm among slices {steps.min():.1f} mm apart")
+        raise InputError(
+            f"a DICOM slice is missing: a gap of {steps.max():.1f} mm among slices {steps.min():.1f} mm apart"
+        )
     affine[:3, 2], affine[:3, 3] = (origins[order[-1]] - origins[order[0]]) / len(steps), origins[order[0]]
     check_grid([*sizes[:2], len(files), *sizes[2:]], affine)
     return np.concatenate([_voxels(headers[index]) for index in order], axis=2), _LPS_TO_RAS @ affine

@@ -1,5 +1,6 @@
 """Manifests: one row for each scan, with its person and labels."""
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ def read_manifest(path: str | Path) -> list[Row]:
         **dict.fromkeys(("subject", "cohort"), str),
         **dict.fromkeys(("image", "label", "mask"), locate),
         "cdr": _cdr,
+        "age": _age,
         "diagnosis": _one_of(DIAGNOSES, "CN, MCI, sMCI, pMCI, AD, normal or impaired"),
         "split": _one_of(_SPLITS, "train, validation or test"),
         "space": _one_of({name.lower(): name for name in SPACES}, ", ".join(SPACES)),
@@ -57,6 +59,13 @@ def _cdr(text: str) -> float:
         return float(CDR_VALUES[CDR_VALUES.index(float(text.replace(",", ".")))])
     except ValueError:
         raise InputError("is not one of 0, 0.5, 1, 2 and 3") from None
+
+
+def _age(text: str) -> float:
+    """Years, where BIDS's ``89+`` is 89."""
+    if not re.fullmatch(r"\d{1,3}([.,]\d+)?\+?", text):
+        raise InputError("is not a number of years")
+    return float(text.rstrip("+").replace(",", "."))
 
 
 def _one_of(spellings: dict[str, str], expected: str) -> Callable[[str], str]:

@@ -49,7 +49,7 @@ def files_of(source: Source) -> list[Path]:
     path = Path(source)
     if path.is_dir():
         return sorted(file for file in path.iterdir() if file.is_file())
-    if path.suffix in (".hdr", ".img", ".mhd", ".nhdr"):
+    if path.suffix in (".hdr", ".img", ".mhd", ".nhdr") and path.exists():
         return sorted(file for file in path.parent.iterdir() if file.name.startswith(f"{path.stem}."))
     return [path]
 

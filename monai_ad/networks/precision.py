@@ -27,10 +27,10 @@ def autocast(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=fast)
 
 
-def place(network: torch.nn.Module, device: torch.device | str) -> torch.nn.Module:
+def place(network: torch.nn.Module, device: torch.device | str | None) -> torch.nn.Module:
     """Move ``network`` to ``device`` with channels-last weights, which its activations then follow."""
     layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
-    for parameter in network.to(device).parameters():
+    for parameter in network.to(pick_device(device)).parameters():
         if parameter.ndim in layouts:
             parameter.data = parameter.data.to(memory_format=layouts[parameter.ndim])
     return network

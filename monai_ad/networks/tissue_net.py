@@ -54,7 +54,9 @@ class TissueNet(nn.Module):
     def __init__(self, *, channels: Sequence[int] = (16, 32, 64, 96), fine_channels: int = 32) -> None:
         super().__init__()
         classes, width = len(Tissue), channels[0]
-        self.unet = nn.Sequential(_block(1, width), _block(width, width), _Level(channels), nn.Conv3d(width, classes, 1))
+        self.unet = nn.Sequential(
+            _block(1, width), _block(width, width), _Level(channels), nn.Conv3d(width, classes, 1)
+        )
         widths = [8 + classes, *[fine_channels] * 3]
         layers = [layer for pair in pairwise(widths) for layer in (nn.Conv3d(*pair, 3, padding=1), nn.ReLU(True))]
         self.fine = nn.Sequential(*layers)

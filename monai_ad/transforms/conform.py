@@ -20,7 +20,10 @@ MIN_EXTENT_MM = 32
 
 
 class ConformHeadd(MapTransform):
-    """Normalise ``image``, crop it to the head and resample it to 1 mm RAS with sides that are multiples of 16."""
+    """Normalise ``image``, crop it to the head and resample it to 1 mm RAS with sides that are multiples of 16.
+
+    The result is also kept under ``head``, for pictures.
+    """
 
     def __init__(self) -> None:
         super().__init__("image")
@@ -31,7 +34,8 @@ class ConformHeadd(MapTransform):
         voxels, affine = _thickened(normalise_head(voxels, affine), affine)
         target, shape = _working_grid(*_head_box(voxels, affine))
         head = resample(torch.from_numpy(np.ascontiguousarray(voxels))[None], affine, target, shape)
-        return {**data, "image": MetaTensor(head.contiguous(), meta={**image.meta, "affine": torch.from_numpy(target)})}
+        head = MetaTensor(head.contiguous(), meta={**image.meta, "affine": torch.from_numpy(target)})
+        return {**data, "image": head, "head": head}
 
 
 def _canonical(voxels: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -65,7 +69,9 @@ def _working_grid(box: np.ndarray, shape: np.ndarray) -> tuple[np.ndarray, list[
     """A 1 mm grid around ``box``. Its 2 mm cells are the voxels of a 2 mm scan, and its voxels those of a 1 mm scan."""
     spacing = nib.affines.voxel_sizes(box)
     axes = box[:3, :3] / spacing
-    if np.diag(axes).min() < np.cos(np.radians(MAX_TILT_DEGREES)) or not np.allclose(axes.T @ axes, np.eye(3), atol=0.01):
+    if np.diag(axes).min() < np.cos(np.radians(MAX_TILT_DEGREES)) or not np.allclose(
+        axes.T @ axes, np.eye(3), atol=0.01
+    ):
         axes = np.eye(3)
     else:
         axes = axes * np.where(np.abs(spacing - spacing.round()) < 0.01, spacing / spacing.round().clip(1), 1)

@@ -37,7 +37,11 @@ class TissueMapd(MapTransform):
         nib.apply_orientation(dseg, turn)[*map(slice, start, stop)] = np.take(np.uint8(DSEG), classes)
         volumes = _volumes(classes, box, data["alignment"].to_scan, structures=probability.meta["knows_structures"])
         meta = {"original_affine": grid.affine, "spatial_shape": grid.shape}
-        return {**data, "dseg": MetaTensor(dseg[None], affine=torch.from_numpy(grid.affine), meta=meta), "volumes": volumes}
+        return {
+            **data,
+            "dseg": MetaTensor(dseg[None], affine=torch.from_numpy(grid.affine), meta=meta),
+            "volumes": volumes,
+        }
 
 
 def _turned(shape: tuple[int, ...], turn: np.ndarray) -> tuple[int, ...]:
@@ -53,7 +57,9 @@ def most_likely(foreground: Tensor) -> np.ndarray:
     grey, fluid = gm + hippocampus, csf + ventricle
     grey_class = (hippocampus > gm).byte() * (Tissue.HIPPOCAMPUS - Tissue.GM) + Tissue.GM
     fluid_class = (ventricle > csf).byte() * (Tissue.VENTRICLE - Tissue.CSF) + Tissue.CSF
-    classes = torch.where(grey >= fluid, grey_class, fluid_class).masked_fill_(wm > torch.maximum(grey, fluid), Tissue.WM)
+    classes = torch.where(grey >= fluid, grey_class, fluid_class).masked_fill_(
+        wm > torch.maximum(grey, fluid), Tissue.WM
+    )
     return classes.mul_(grey.add_(fluid).add_(wm) > 0.5).cpu().numpy()
 
 

@@ -1,11 +1,20 @@
-"""The forward pass of tissue training."""
+"""The forward passes that differ from a plain call."""
 
 from typing import Any
 
+from monai.data import MetaTensor
 from monai.inferers import Inferer
 from torch import Tensor
 
 from monai_ad.networks.precision import autocast
+
+
+class BoxInferer(Inferer):
+    """Run the classifier in the device's precision."""
+
+    def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
+        with autocast(inputs.device):
+            return network(inputs.as_tensor() if isinstance(inputs, MetaTensor) else inputs)
 
 
 class PatchInferer(Inferer):

@@ -1,0 +1,127 @@
+"""The ``monai-ad`` command. It only reads arguments: MONAI is not imported until there is work to do."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import fire
+from fire.decorators import SetParseFn
+from fire.parser import DefaultParseValue
+
+from monai_ad.errors import report
+
+
+class _Job:
+    """Work that waits until fire has used every argument, so that a misspelt option stops it before it starts."""
+
+    def __init__(self, command: str, arguments: dict[str, Any]) -> None:
+        self._command, self._arguments = command, arguments
+
+    def _run(self) -> None:
+        from monai_ad.apps import commands
+
+        getattr(commands, self._command)(**self._arguments)
+
+
+def _typed(*names: str) -> Callable:
+    """Parse only ``names`` as Python values. The rest stay text, so that a folder may be called ``2024_01``."""
+    return lambda function: SetParseFn(DefaultParseValue, *names)(SetParseFn(str)(function))
+
+
+@_typed("overwrite")
+def predict(
+    *inputs: str,
+    output: str,
+    model: str | None = None,
+    device: str | None = None,
+    axes: str | None = None,
+    overwrite: bool = False,
+) -> _Job:
+    """Write tissue maps, volumes and class probabilities. For research, not diagnosis.
+
+    Args:
+        inputs: scans, DICOM folders, folders of scans, BIDS roots or manifests.
+        output: the folder for results.csv, report.html and the maps.
+        model: the folder of a trained classifier, in place of the shipped one.
+        device: cpu, cuda or cuda:N. CUDA is used where there is one.
+        axes: where the voxel axes truly point, such as ASL, for files whose headers are wrong.
+        overwrite: replace another run's results in the output folder.
+    """
+    return _Job("predict", locals())
+
+
+@_typed("overwrite")
+def segment(
+    *inputs: str,
+    output: str,
+    model: str | None = None,
+    device: str | None = None,
+    axes: str | None = None,
+    overwrite: bool = False,
+) -> _Job:
+    """Write tissue maps and volumes. The arguments are those of predict, and the model is a tissue run."""
+    return _Job("segment", locals())
+
+
+@_typed("folds", "repeats", "epochs", "seed")
+def train(
+    manifest: str,
+    *,
+    output: str,
+    task: str = "binary",
+    folds: int | None = None,
+    repeats: int | None = None,
+    epochs: int | None = None,
+    seed: int | None = None,
+    backbone: str | None = None,
+    weights: str | None = None,
+    segmenter: str | None = None,
+    label_maps: str | None = None,
+    device: str | None = None,
+    axes: str | None = None,
+) -> _Job:
+    """Train a model, score it on held-out people, and save it as a bundle.
+
+    Args:
+        manifest: a table with subject and image, and diagnosis, cdr or label.
+        output: the folder of the run. Give it again to continue a stopped run.
+        task: binary, stage, cdr or tissue.
+        folds: cross-validate by person with this many folds, and then fit on everyone.
+        repeats: repeat the cross-validation on new folds.
+        epochs: passes over the scans. A pretrained backbone stays frozen unless this is given.
+        seed: fixes the splits, the augmentation and the first weights.
+        backbone: a timm model.
+        weights: the backbone's first weights. One of imagenet, none or a file.
+        segmenter: the folder of a tissue run, in place of the shipped segmenter.
+        label_maps: for the tissue task, a folder of whole-head label maps from which to synthesise scans.
+        device: cpu, cuda or cuda:N. CUDA is used where there is one.
+        axes: where the voxel axes truly point, such as ASL, for files whose headers are wrong.
+    """
+    return _Job("train", locals())
+
+
+@_typed("overwrite")
+def evaluate(
+    manifest: str,
+    *,
+    output: str,
+    model: str | None = None,
+    task: str | None = None,
+    device: str | None = None,
+    axes: str | None = None,
+    overwrite: bool = False,
+) -> _Job:
+    """Score a model on people that it was not trained on. The other arguments are those of predict.
+
+    Args:
+        manifest: a table with subject and image, and diagnosis, cdr or label.
+        output: the folder for metrics.json, predictions.csv and the results of predict.
+        task: which shipped model to score, binary or tissue. By default the manifest's columns decide.
+    """
+    return _Job("evaluate", locals())
+
+
+def main() -> None:
+    sys.excepthook = report
+    commands = {command.__name__: command for command in (predict, segment, train, evaluate)}
+    fire.Fire(commands, name="monai-ad", serialize=lambda result: result._run() if isinstance(result, _Job) else result)

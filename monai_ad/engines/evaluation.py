@@ -1,0 +1,48 @@
+"""Scoring a trained bundle on people that it has not seen."""
+
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+
+from monai_ad.cohorts.labelled import labelled_scans, manifest_path
+from monai_ad.cohorts.people import leaks
+from monai_ad.engines.results import refuse_failed, result_columns
+from monai_ad.engines.scoring import dice_cells, truth_columns, write_metrics
+from monai_ad.engines.trained import read_record
+from monai_ad.engines.workflow import open_workflow
+from monai_ad.io.files import output_folder
+from monai_ad.io.manifest import refuse
+from monai_ad.io.tables import write_table
+from monai_ad.labels import TASKS
+
+
+def evaluate(*, bundle_root: str, manifest: str | None, output_dir: str | None, **options: Any) -> None:
+    """Run the bundle's inference on ``manifest``, and add ``predictions.csv`` and ``metrics.json`` to its output.
+
+    Scans that have no label get results but no score. Scans that get no prediction are counted as ``unscored``.
+    """
+    record = read_record(bundle_root)
+    task = record["settings"]["task"]
+    scans = labelled_scans(manifest, task)
+    refuse(leaks(scans, record["people"]))
+    folder = output_folder(output_dir)
+    workflow = open_workflow(
+        str(bundle_root), "inference.json", dataset_dir=manifest_path(manifest), output_dir=folder, **options
+    )
+    workflow.parser.get_parsed_content("evaluator").run()
+    results = workflow.parser.get_parsed_content("results")
+    rows = {row["scan"]["origin"]: row for row in results.write()}
+    classes, scored = TASKS.get(task, ()), []
+    for scan in scans:
+        row = rows[scan["origin"]] | {"scan": scan}
+        if "prediction" in row:
+            scored.append(row | {"truth": classes[scan["target"]]})
+        elif not classes and "dseg" in row:
+            dseg: Any = nib.load(results.folder / row["dseg"])
+            scored.append(row | dice_cells(np.asarray(dseg.dataobj), dseg.affine, scan, axes=options.get("axes")))
+    if scored:
+        write_table(results.folder / "predictions.csv", [*result_columns(classes), *truth_columns(task)], scored)
+        write_metrics(results.folder, task, [scored], unscored=len(scans) - len(scored))
+    refuse_failed(list(rows.values()))
+    refuse([] if scored else [f"{manifest}: no scan got a prediction; see {results.folder / 'results.csv'}"])

@@ -1,0 +1,70 @@
+"""The Ignite evaluator of both bundles."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from monai.data import Dataset
+from monai.engines import Evaluator
+from monai.transforms import Compose
+
+from monai_ad.errors import Implausible, one_line
+from monai_ad.io.manifest import Row
+from monai_ad.io.scans import name_of
+from monai_ad.networks.precision import pick_device
+
+
+class ScanEvaluator(Evaluator):
+    """Take each row of ``dataset`` through its transform, the network and ``postprocessing``, by itself.
+
+    ``state.output`` is the data as far as the scan got, with a ``status`` and a ``message``. An implausible scan gets
+    ``check``, any other error gets ``failed``, and neither stops the rest.
+    """
+
+    def __init__(
+        self,
+        *,
+        device: str | torch.device | None,
+        dataset: Dataset,
+        network: torch.nn.Module,
+        inferer: Callable,
+        postprocessing: Compose,
+        val_handlers: Sequence | None = None,
+    ) -> None:
+        super().__init__(pick_device(device), dataset.data, val_handlers=val_handlers, decollate=False)
+        self.network, self.inferer = network, inferer
+        self.steps = [*_steps(dataset.transform), self._infer, *_steps(postprocessing)]
+
+    def run(self, global_epoch: int = 1) -> None:
+        if self.state.epoch_length:
+            super().run(global_epoch)
+
+    def run_on(self, rows: list[Row]) -> None:
+        """Evaluate ``rows`` in place of the dataset's own."""
+        self.data_loader, self.state.epoch_length = rows, len(rows)
+        self.run()
+
+    def _infer(self, data: dict[str, Any]) -> dict[str, Any]:
+        return {**data, "pred": self.inferer(data["image"][None].to(self.state.device), self.network)[0]}
+
+    def _iteration(self, engine: Any, batchdata: Any) -> dict[str, Any]:
+        data, name = dict(batchdata), name_of(batchdata["image"])
+        try:
+            with self.mode(self.network):
+                for step in self.steps:
+                    data = step(data)
+        except Implausible as error:
+            return {**data, "status": "check", "message": "; ".join([f"{name}: {error}", *data["notes"]])}
+        except Exception as error:
+            cause = one_line(error)
+            return {"status": "failed", "message": cause if name in cause else f"{name}: {cause}"}
+        return {**data, "status": "ok", "message": "; ".join(data["notes"])}
+
+
+def _steps(transform: Any) -> Iterator[Callable]:
+    """The single steps of a chain. Calling them one by one keeps the data of a scan that fails a check."""
+    if isinstance(transform, Compose):
+        for inner in transform.transforms:
+            yield from _steps(inner)
+    else:
+        yield transform

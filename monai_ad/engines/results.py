@@ -1,0 +1,161 @@
+"""The output folder of ``segment`` and ``predict``."""
+
+import hashlib
+import json
+import re
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ignite.engine import Engine, Events
+from ignite.handlers import ProgressBar
+from tqdm import tqdm
+
+from monai_ad.engines.trained import describe, read_record
+from monai_ad.errors import InputError
+from monai_ad.io.files import digest, output_folder, read_json, write_json
+from monai_ad.io.inputs import RECORDS, stem
+from monai_ad.io.manifest import Row, refuse
+from monai_ad.io.maps import write_map
+from monai_ad.io.scans import files_of
+from monai_ad.io.tables import write_table
+from monai_ad.labels import TASKS
+from monai_ad.reports.overlay import overlay
+from monai_ad.reports.page import VOLUME_COLUMNS, write_report
+
+OUTPUTS = ("results.csv", "report.html", "predictions.csv", "metrics.json")
+
+
+def result_columns(classes: Sequence[str]) -> list[str]:
+    probabilities = ["prediction", *(f"p_{name}" for name in classes)] if classes else []
+    return ["subject", "image", "status", "message", "dseg", "mask", *VOLUME_COLUMNS, *probabilities]
+
+
+def prediction_cells(classes: Sequence[str], probability: Sequence[float]) -> dict[str, Any]:
+    cells = {f"p_{name}": round(value, 6) for name, value in zip(classes, probability, strict=True)}
+    return {"prediction": classes[int(np.argmax(probability))], **cells}
+
+
+class Results:
+    """An evaluator's handler that saves each scan as it is finished, so that a stopped batch can continue.
+
+    A folder with results of another model, or of scans that are no longer listed, is refused.
+
+    Args:
+        scans: the rows of the batch.
+        output_dir: the folder.
+        bundle_root: the bundle that is run.
+        settings: every setting that changes the results.
+        overwrite: replace the folder's earlier results.
+    """
+
+    def __init__(
+        self,
+        *,
+        scans: list[Row],
+        output_dir: str | None,
+        bundle_root: str,
+        settings: Any = None,
+        overwrite: bool = False,
+    ) -> None:
+        self.scans, self.folder = scans, output_folder(output_dir)
+        self.record = read_record(bundle_root)
+        self.classes = TASKS.get(self.record["settings"]["task"], ())
+        self._names = _map_names(scans)
+        self._claim([digest(*sorted(Path(str(bundle_root), "models").glob("*.pt"))), settings], overwrite)
+        #: The rows that still have to be run.
+        self.pending = list({_key(row): row for row in scans if not self._finished(row)}.values())
+
+    def _claim(self, model: list[Any], overwrite: bool) -> None:
+        job, records = self.folder / RECORDS / "model.json", self.folder / RECORDS / "scans"
+        earlier = {path.stem: read_json(path)["cells"] for path in records.glob("[!.]*.json")}
+        done = {key: cells for key, cells in earlier.items() if cells["status"] != "failed"}
+        if overwrite:
+            for name in (*OUTPUTS, *(cells[kind] for cells in done.values() for kind in ("dseg", "mask"))):
+                if (self.folder / name).resolve().is_relative_to(self.folder.resolve()):
+                    (self.folder / name).unlink(missing_ok=True)
+            shutil.rmtree(records, ignore_errors=True)
+        elif (done and (read_json(job) != model or set(done) - set(map(_key, self.scans)))) or (
+            not job.exists() and any((self.folder / name).exists() for name in (*OUTPUTS, "maps"))
+        ):
+            raise InputError(
+                f"{self.folder}: holds the results of another run; choose a new folder, or add --overwrite"
+            )
+        write_json(job, model)
+
+    def _path(self, row: Row) -> Path:
+        return self.folder / RECORDS / "scans" / f"{_key(row)}.json"
+
+    def _finished(self, row: Row) -> bool:
+        saved = read_json(self._path(row)) if self._path(row).exists() else {}
+        if saved.get("stamp") != _stamp(row) or saved["cells"]["status"] == "failed":
+            return False
+        return all((self.folder / saved["cells"][kind]).exists() for kind in ("dseg", "mask"))
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(
+            Events.ITERATION_COMPLETED, lambda: self._save(engine.state.batch, engine.state.output)
+        )
+        ProgressBar(desc="scans", persist=True, bar_format=None, unit="scan").attach(engine)
+
+    def _save(self, row: Any, output: Any) -> None:
+        cells, picture = {"status": output["status"], "message": output["message"]}, None
+        if output["status"] != "failed":
+            dseg = output["dseg"]
+            codes = dseg.as_tensor()[0].numpy()
+            for kind, values in (("dseg", codes), ("mask", codes > 0)):
+                cells[kind] = f"maps/{self._names[_key(row)]}_{kind}.nii.gz"
+                write_map(self.folder / cells[kind], values, dseg.affine.numpy())
+            cells |= output["volumes"]
+            picture = overlay(output["head"], dseg, output["alignment"].to_scan)
+        if output["status"] == "check":
+            tqdm.write(f"check: {output['message']}", file=sys.stderr)
+        elif output["status"] == "ok" and self.classes:
+            cells |= prediction_cells(self.classes, output["pred"].tolist())
+        write_json(self._path(row), {"stamp": _stamp(row), "cells": cells, "picture": picture})
+
+    def write(self) -> list[Row]:
+        """Write the table and the report, and return the table's rows."""
+        pairs = [(scan, read_json(self._path(scan))["cells"]) for scan in self.scans]
+        rows = [{"subject": scan["subject"], "image": scan["image"], **cells, "scan": scan} for scan, cells in pairs]
+        write_table(self.folder / "results.csv", result_columns(self.classes), rows)
+        write_report(
+            self.folder / "report.html",
+            rows,
+            picture=lambda row: read_json(self._path(row["scan"]))["picture"],
+            classes=self.classes,
+            trained_on=describe(self.record),
+        )
+        return rows
+
+    def finish(self) -> None:
+        """Write the table and the report, and then raise one line for each scan that failed."""
+        refuse_failed(self.write())
+
+
+def refuse_failed(rows: Sequence[Mapping[str, Any]]) -> None:
+    refuse([row["message"] for row in rows if row["status"] == "failed"])
+
+
+def _key(row: Row) -> str:
+    """What tells one scan's job from another's."""
+    job = [row["image"], sorted(row.get("files", []))[:1], row.get("mask"), row.get("space")]
+    return hashlib.sha256(json.dumps(job).encode()).hexdigest()[:20]
+
+
+def _stamp(row: Row) -> str:
+    """What changes when one of a scan's files does."""
+    sources = [row.get("files", row["image"]), *([row["mask"]] if "mask" in row else [])]
+    stats = [file.stat() for source in sources for file in files_of(source) if file.exists()]
+    return hashlib.sha256(repr([(stat.st_size, stat.st_mtime_ns) for stat in stats]).encode()).hexdigest()
+
+
+def _map_names(scans: Sequence[Row]) -> dict[str, str]:
+    """A safe file name for each scan's maps: its own, with a suffix where two scans share one."""
+    names = {_key(row): re.sub(r"[^\w.-]+", "_", stem(row["image"])).strip(".-")[:60] or "scan" for row in scans}
+    counts = Counter(name.casefold() for name in names.values())
+    return {key: name if counts[name.casefold()] == 1 else f"{name}_{key[:8]}" for key, name in names.items()}

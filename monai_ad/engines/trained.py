@@ -1,0 +1,104 @@
+"""A trained bundle on disk, and its record of how it was trained."""
+
+import shutil
+from collections.abc import Mapping
+from importlib import metadata, resources
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from monai_ad.errors import InputError
+from monai_ad.io.files import atomic, digest, read_json, write_json, write_text
+from monai_ad.io.weights import save_tensors
+from monai_ad.labels import TASKS
+
+FORMAT_VERSION = 1
+RECORD = "models/training.json"
+SEGMENTATION, CLASSIFICATION = "brain_tissue_segmentation", "alzheimer_classification"
+#: The settings without which a config would build another network.
+_SHAPING = ("task", "backbone", "stages")
+_PACKAGES = ("monai-ad", "monai", "torch", "timm", "pytorch-ignite", "numpy", "scikit-learn", "nibabel")
+
+
+def shipped(name: str) -> Path:
+    """The folder of a bundle that comes with the package."""
+    return Path(str(resources.files("monai_ad.bundles"))) / name
+
+
+def read_record(bundle: str | Path) -> dict[str, Any]:
+    path = Path(str(bundle), RECORD)
+    if not path.is_file():
+        raise InputError(f"{Path(str(bundle)).absolute()}: not a trained monai-ad bundle, as it has no {RECORD}")
+    try:
+        record = read_json(path)
+    except ValueError as error:
+        raise InputError(f"{path}: damaged ({error})") from error
+    if record["format_version"] > FORMAT_VERSION:
+        raise InputError(f"{bundle}: has format version {record['format_version']}, so it needs a newer monai-ad")
+    return record
+
+
+def segmenter_files(bundle: str | Path | None) -> dict[str, str]:
+    """The weights and the atlas with which ``bundle`` segments. None and ``default`` mean the shipped segmenter."""
+    root = shipped(SEGMENTATION) if bundle in (None, "default") else Path(str(bundle))
+    name = "model.pt" if read_record(root)["settings"]["task"] == "tissue" else "segmenter.pt"
+    return {"segmenter.pt": str(root / "models" / name), "atlas.pt": str(root / "models" / "atlas.pt")}
+
+
+def recorded_weights(weights: str) -> str:
+    """``weights`` as a run records it: a file is named by its content, as its path means nothing elsewhere."""
+    return f"sha256:{digest(weights)}" if Path(weights).is_file() else weights
+
+
+def describe(record: Mapping[str, Any]) -> str:
+    """One sentence on whom a model was trained."""
+    people = record["people"]
+    ages = " aged {:.0f} to {:.0f}".format(*people["ages"]) if people["ages"] else ""
+    cohorts = " and ".join(name.upper() for name in people["cohorts"] if name)
+    source = f" from {cohorts}" if cohorts else ""
+    return f"The model was trained on {people['count']} people{ages}{source}, and may not hold for others."
+
+
+def write_bundle(
+    folder: Path,
+    *,
+    template: Path,
+    network: torch.nn.Module,
+    files: Mapping[str, str],
+    settings: Mapping[str, Any],
+    people: Mapping[str, Any],
+) -> None:
+    """Make ``folder`` a bundle that stands alone: the configs of ``template``, set to build ``network``.
+
+    The record is removed first and written last, so a folder that was interrupted is not taken for a bundle.
+    """
+    (folder / RECORD).unlink(missing_ok=True)
+    copies = {f"models/{name}": source for name, source in files.items()}
+    copies |= {name: str(template / name) for name in ("LICENSE", "configs/logging.conf")}
+    for name, source in copies.items():
+        with atomic(folder / name) as partial:
+            shutil.copyfile(source, partial)
+    state = {
+        name: tensor.cpu().clone(memory_format=torch.contiguous_format) for name, tensor in network.state_dict().items()
+    }
+    save_tensors(folder / "models/model.pt", state)
+    for name in ("inference.json", "train.json", "evaluate.json"):
+        config = read_json(template / "configs" / name)
+        write_json(folder / "configs" / name, config | {key: settings[key] for key in _SHAPING if key in config})
+    versions = {name: metadata.version(name) for name in _PACKAGES}
+    record = {"format_version": FORMAT_VERSION, "settings": settings, "packages": versions, "people": people}
+    write_json(folder / "configs/metadata.json", _metadata(template, record))
+    card = f"# A model trained with monai-ad\n\nTask: {settings['task']}. {describe(record)} It is not for diagnosis.\n"
+    write_text(folder / "docs/README.md", f"{card}\nSettings are in `{RECORD}`, and scores in `metrics.json`.\n")
+    write_json(folder / RECORD, record)
+
+
+def _metadata(template: Path, record: Mapping[str, Any]) -> dict[str, Any]:
+    """The template's metadata, with this model's classes and without the template's data and scores."""
+    meta = read_json(template / "configs/metadata.json")
+    meta["data_source"] = describe(record)
+    if classes := TASKS.get(record["settings"]["task"]):
+        output = meta["network_data_format"]["outputs"]["pred"]
+        output.update(num_channels=len(classes), channel_def={str(index): name for index, name in enumerate(classes)})
+    return meta

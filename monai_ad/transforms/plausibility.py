@@ -1,0 +1,82 @@
+"""Whether a mask and an alignment can be trusted."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import torch
+from monai.transforms import MapTransform
+
+from monai_ad.errors import Implausible
+from monai_ad.transforms.alignment import correlation
+from monai_ad.transforms.atlas import Atlas
+from monai_ad.transforms.load import Grid
+from monai_ad.transforms.resample import resample
+
+ICV_ML = (700, 2600)
+MIN_FIT = 0.6
+MAX_STRETCH = 1.35
+MIN_IN_VIEW = 0.9
+#: With less of the brain than this in view, whole-brain volumes would be too small.
+WHOLE_IN_VIEW = 0.99
+MIN_FIT_IN_SPACE = 0.1
+
+
+def share_in_view(voxels: np.ndarray, affine: np.ndarray, grid: Grid) -> float:
+    return float(_in_view(voxels, affine, grid).mean())
+
+
+def _in_view(voxels: np.ndarray, affine: np.ndarray, grid: Grid) -> np.ndarray:
+    """Which ``voxels`` (N, 3) of a grid with ``affine`` lie within ``grid``."""
+    points = nib.affines.apply_affine(np.linalg.solve(grid.affine, affine), voxels)
+    return ((points >= -0.5) & (points <= np.subtract(grid.shape, 0.5))).all(1)
+
+
+class CheckPlausibled(MapTransform):
+    """Raise ``Implausible`` unless the scan looks like a T1 brain that fits the atlas.
+
+    A scan with a ``space`` only has to resemble the atlas where it lies. Any scan that misses part of the brain
+    loses its ``volumes``.
+    """
+
+    def __init__(self, *, atlas: Atlas) -> None:
+        super().__init__("image")
+        self.atlas = atlas
+        self.brain = (atlas.maps[0] > 0.9).nonzero().numpy()
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        placed = data["alignment"].to_scan @ self.atlas.affine
+        seen = _in_view(self.brain, placed, data["grid"])
+        if "space" in data:
+            self._check_space(data, placed, self.brain[seen])
+        else:
+            _check_head(data, float(seen.mean()))
+        if seen.mean() >= WHOLE_IN_VIEW:
+            return dict(data)
+        note = f"no volumes, as the scan covers {np.floor(100 * seen.mean()):.0f}% of the brain"
+        return {**data, "volumes": {}, "notes": [*data["notes"], note]}
+
+    def _check_space(self, data: Mapping[str, Any], placed: np.ndarray, voxels: np.ndarray) -> None:
+        _, gm, wm = self.atlas.maps
+        image = resample(data["image"].as_tensor(), data["image"].affine.numpy(), placed, gm.shape)[0]
+        where = tuple(torch.from_numpy(voxels).T)
+        if correlation(image[where], (0.6 * gm + wm)[where]) < MIN_FIT_IN_SPACE:
+            raise Implausible(f"does not look like a T1 brain in {data['space']} space: check the space column")
+
+
+def _check_head(data: Mapping[str, Any], in_view: float) -> None:
+    icv, (to_scan, fit) = data["volumes"]["icv_ml"], data["alignment"]
+    scales = np.linalg.svd(to_scan[:3, :3], compute_uv=False)
+    if min(nib.affines.voxel_sizes(data["grid"].affine) * data["grid"].shape) < 60:
+        raise Implausible(
+            "a slab, not a whole head; if it is aligned to an atlas, list it in a manifest with its space"
+        )
+    if not ICV_ML[0] <= icv <= ICV_ML[1]:
+        raise Implausible(f"a cranial cavity of {icv:.0f} ml is not that of a whole adult T1 head")
+    if fit < MIN_FIT or scales[0] > MAX_STRETCH * scales[2] or np.linalg.det(to_scan) <= 0:
+        raise Implausible(
+            f"does not fit the atlas (r = {fit:.2f}): not a whole T1 head, or its axes are wrong (--axes)"
+        )
+    if in_view < MIN_IN_VIEW:
+        raise Implausible(f"the scan covers only {in_view:.0%} of the brain")
