@@ -24,7 +24,7 @@ def truth_columns(task: str) -> list[str]:
     return ["truth"] if task in TASKS else list(DICE_COLUMNS)
 
 
-def write_metrics(folder: Path, task: str, repeats: Sequence[Sequence[Row]], **extra: Any) -> None:
+def write_metrics(folder: Path, task: str, repeats: Sequence[Sequence[Row]], /, **extra: Any) -> None:
     """Write and print the scores. Each repeat lists the same scans in the same order, each row with its ``scan``."""
     scans = [row["scan"] for row in repeats[0]]
     people = np.array([scan["person"] for scan in scans])

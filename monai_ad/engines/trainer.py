@@ -22,11 +22,18 @@ class Trainer(SupervisedTrainer):
     The order of scans, the augmentation and the learning rate depend only on ``seed`` and the step, so a continued
     fit ends with the same weights as an unbroken one. The rate rises for 3% of the steps, holds until ``decay_from``
     of them are done, and falls linearly to zero.
+
+    Once ``fix_norms_from`` of the steps are done, batch norm uses its running statistics. A few patches are a poor
+    sample of a head, and this lets the weights settle on the statistics that inference will use.
     """
 
-    def __init__(self, *, device: Any, seed: int = 0, decay_from: float = 0.4, **kwargs: Any) -> None:
+    def __init__(
+        self, *, device: Any, seed: int = 0, decay_from: float = 0.4, fix_norms_from: float = 0.5, **kwargs: Any
+    ) -> None:
         super().__init__(pick_device(device), decollate=False, optim_set_to_none=True, **kwargs)
-        self.seed, self.decay_from = seed, decay_from
+        self.seed, self.decay_from, self.fix_norms_from = seed, decay_from, fix_norms_from
+        self._inferer: Any = self.inferer
+        self.inferer: Any = self._forward
         self.dataset: Any = self.data_loader.dataset  # type: ignore[attr-defined]
         self._rows: list[Row] = list(self.dataset.data)
         self._rates = [group["lr"] for group in self.optimizer.param_groups]
@@ -56,6 +63,18 @@ class Trainer(SupervisedTrainer):
     def _steps(self) -> int:
         return self.state.max_epochs * self.state.epoch_length
 
+    @property
+    def _done(self) -> float:
+        return (self.state.iteration - 0.5) / self._steps
+
+    def _forward(self, *args: Any) -> Any:
+        """The inferer's call, after MONAI has put the whole network into training mode."""
+        if self._done >= self.fix_norms_from:
+            for module in self.network.modules():
+                if isinstance(module, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d):
+                    module.eval()
+        return self._inferer(*args)
+
     def _snapshot(self) -> dict[str, Any]:
         return {
             "network": self.network.state_dict(),
@@ -69,7 +88,7 @@ class Trainer(SupervisedTrainer):
 
     def _begin_step(self) -> None:
         torch.manual_seed(int(np.random.SeedSequence([self.seed, self.state.iteration]).generate_state(1)[0]))
-        done = (self.state.iteration - 0.5) / self._steps
+        done = self._done
         for group, rate in zip(self.optimizer.param_groups, self._rates, strict=True):
             group["lr"] = rate * min(done / 0.03, 1, (1 - done) / (1 - self.decay_from))
 

@@ -1,6 +1,7 @@
 """Running a bundle's config, and what every config does before its work starts."""
 
 import difflib
+import logging
 import re
 import sys
 import traceback
@@ -27,6 +28,7 @@ def open_workflow(bundle: str | Path, config: str, **overrides: Any) -> ConfigWo
             raise InputError(f"{key} {value!r} is not a valid value")
         if value is not None:
             values[key] = [_plain(item) for item in value] if isinstance(value, list) else _plain(value)
+    logging.getLogger("monai.bundle.workflows").setLevel(logging.WARNING)
     workflow = ConfigWorkflow(str(Path(bundle, "configs", config)), workflow_type=None, **values)
     workflow.initialize()
     return workflow

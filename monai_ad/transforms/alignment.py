@@ -37,9 +37,9 @@ def align(probability: Tensor, affine: np.ndarray, atlas: Atlas) -> Alignment:
         linear = nib.eulerangles.euler2mat(x=pitch) * (volume / atlas_volume) ** (1 / 3)
         starts.append(nib.affines.from_matvec(linear, centre - linear @ atlas_centre))
     rough = _Level(maps, grid, atlas, sigma=1.5, stride=3)
-    best = min((rough.solve(start, steps=8) for start in starts), key=rough.cost)
+    best = min((rough.solve(start, steps=15) for start in starts), key=rough.cost)
     fine = _Level(maps, grid, atlas, sigma=0.7, stride=2)
-    to_scan = fine.solve(best, steps=10)
+    to_scan = fine.solve(best, steps=15)
     inside = fine.target[0] > 0.9
     return Alignment(to_scan, correlation(fine.warp(to_scan)[2, inside], fine.target[2, inside]))
 

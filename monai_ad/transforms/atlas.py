@@ -15,9 +15,9 @@ SPACING_MM = 4
 #: Millimetres of OASIS's T88 space to millimetres of ICBM152. ``benchmarks/fit_t88.py`` derives it.
 T88_TO_ICBM152 = np.array(
     [
-        [1.06, 0, 0, -1],
-        [0, 1.06, 0, 0],
-        [0, 0, 1.1, 0],
+        [1.022, 0, 0, -1.28],
+        [0, 1.079, 0.031, 4.314],
+        [0, -0.033, 1.007, -0.01],
         [0, 0, 0, 1],
     ]
 )

@@ -19,8 +19,8 @@ from monai_ad.transforms.intensity import CEILING
 from monai_ad.transforms.plausibility import share_in_view
 from monai_ad.transforms.resample import resample, sample
 
-#: Voxels of the box to millimetres of T88. Its slices lie at y = -33 to -24.
-BOX_AFFINE = nib.affines.from_matvec(np.eye(3), [-47, -33, -42])
+#: Voxels of the box to millimetres of T88, whose midline is at x = 1.5. The slices lie at y = -33 to -24.
+BOX_AFFINE = nib.affines.from_matvec(np.eye(3), [-46, -33, -42])
 BOX_SHAPE = (96, 10, 64)
 
 

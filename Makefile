@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark weights
+
+.venv/installed: pyproject.toml setup.py
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: .venv/installed
+	mkdir -p demo
+	$(BIN)/python -c "from nilearn import datasets; datasets.load_mni152_template().to_filename('demo/icbm152.nii.gz')"
+	$(BIN)/monai-ad predict demo/icbm152.nii.gz --output demo/results --overwrite
+	cat demo/results/results.csv
+
+test: .venv/installed
+	$(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv-peers/installed:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet antspyx brainextractor
+	touch $@
+
+benchmark: .venv/installed .venv-peers/installed
+	$(BIN)/python -m benchmarks $(or $(DATA),$(error set DATA to the data folder)) --peers .venv-peers/bin/python
+
+SEGMENTER := bundles/brain_tissue_segmentation
+CLASSIFIER := bundles/alzheimer_classification
+
+weights: .venv/installed
+	$(BIN)/python -c "from monai_ad.transforms.atlas import make_atlas; make_atlas('$(SEGMENTER)/models/atlas.pt')"
+	$(BIN)/monai-ad train $(or $(DATA),$(error set DATA to the data folder))/ixi-2mm/manifest.csv \
+		--task tissue --label_maps $(DATA)/head-label-maps --output runs/tissue
+	cp runs/tissue/models/* $(SEGMENTER)/models/
+	$(BIN)/monai-ad train $(DATA)/oasis1-coronal/manifest.csv --folds 5 --repeats 3 --output runs/binary
+	cp runs/binary/models/* $(CLASSIFIER)/models/

@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from benchmarks.tissue import miccai_dice
+from tests.running import monai_ad, read_rows, refusal
+
+
+def test_raw_heads(data, tmp_path):
+    monai_ad("predict", data / "heads", "--output", tmp_path)
+    rows = {row["subject"]: row for row in read_rows(tmp_path / "results.csv")}
+    assert [row["status"] for row in rows.values()] == ["ok"] * 5
+    first, second = (rows[f"OAS1_0179_MR1_mpr-{run}_anon"] for run in (1, 2))
+    brains = [float(row["gm_ml"]) + float(row["wm_ml"]) for row in (first, second)]
+    assert brains[0] == pytest.approx(brains[1], rel=0.015)
+    assert rows["aomic_sub-0001_orig"]["prediction"] == "normal"
+
+
+def test_manual_labels(data, tmp_path):
+    monai_ad("segment", data / "miccai2012/images", "--output", tmp_path)
+    rows = read_rows(tmp_path / "results.csv")
+    gm, wm = np.mean(
+        [miccai_dice(tmp_path / r["dseg"], data / f"miccai2012/labels/{r['subject']}.nii.gz") for r in rows], 0
+    )
+    assert gm > 0.87 and wm > 0.92
+
+
+def test_the_shipped_classifier_knows_its_people(data, tmp_path):
+    lines = refusal(monai_ad, "evaluate", data / "oasis1-coronal/manifest.csv", "--output", tmp_path)
+    assert len(lines.splitlines()) == 150
