@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ _KNOWN_IDS = {
 
 def identity(row: Row) -> tuple[str, str]:
     """A row's cohort and person. ``007``, ``7``, ``sub-007`` and ``sub-007_ses-2`` are one person."""
-    subject = re.sub(r"^sub-|_ses-.*$", "", row["subject"].casefold())
+    subject = re.sub(r"^sub-|_ses-.*$", "", unicodedata.normalize("NFKC", row["subject"]).casefold())
     for cohort, pattern in _KNOWN_IDS.items():
         if match := pattern.match(subject):
             return cohort, match[1]

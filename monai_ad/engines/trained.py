@@ -75,7 +75,7 @@ def write_bundle(
     """
     (folder / RECORD).unlink(missing_ok=True)
     copies = {f"models/{name}": source for name, source in files.items()}
-    copies |= {name: str(template / name) for name in ("LICENSE", "configs/logging.conf")}
+    copies |= {name: str(template / name) for name in ("LICENSE", "docs/data_license.txt", "configs/logging.conf")}
     for name, source in copies.items():
         with atomic(folder / name) as partial:
             shutil.copyfile(source, partial)

@@ -29,7 +29,7 @@ def find_scans(inputs: str | Path | Sequence[str | Path] | None) -> list[Row]:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
         if path.is_dir():
-            found = list(_bids(path) or _walk(path))
+            found = list(_walk(path))
             if not found:
                 raise InputError(f"{path}: holds no scans (T1 DICOM series, or {', '.join(SUFFIXES)})")
             rows += found
@@ -51,13 +51,16 @@ def _row(path: Path) -> Row:
 
 
 def _bids(root: Path) -> list[Row]:
-    """The T1 images of a BIDS root, subject or session folder."""
-    folders = ("sub-*/anat", "sub-*/ses-*/anat", "ses-*/anat", "anat", ".")
+    """The T1 images of a BIDS root, or of a subject, session or anat folder."""
+    folders = ("sub-*/anat", "sub-*/ses-*/anat", "ses-*/anat", "anat", *(["."] if root.name == "anat" else []))
     return [_row(path) for path in sorted(p for folder in folders for p in root.glob(f"{folder}/sub-*_T1w.nii*"))]
 
 
 def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Row]:
     if folder.resolve() in above:
+        return
+    if rows := _bids(folder):
+        yield from rows
         return
     entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
     scans = [entry for entry in entries if entry.name.lower().endswith(SUFFIXES) and not entry.is_dir()]

@@ -32,7 +32,7 @@ def read_manifest(path: str | Path) -> list[Row]:
         "age": _age,
         "diagnosis": _one_of(DIAGNOSES, "CN, MCI, sMCI, pMCI, AD, normal or impaired"),
         "split": _one_of(_SPLITS, "train, validation or test"),
-        "space": _one_of({name.lower(): name for name in SPACES}, ", ".join(SPACES)),
+        "space": _one_of({name.lower(): space for name, space in SPACES.items()}, ", ".join(SPACES)),
     }
     rows, problems = [], []
     for line, record in read_table(path, required=("subject", "image")).items():

@@ -17,7 +17,7 @@ from monai_ad.io import itk_formats
 from monai_ad.io.dicom import only_t1_series
 from monai_ad.io.geometry import check_grid, with_axes
 
-NIBABEL_SUFFIXES = (".nii.gz", ".nii", ".hdr", ".img", ".mgz", ".mgh", ".mnc")
+NIBABEL_SUFFIXES = (".nii.gz", ".nii", ".hdr", ".img", ".mgz", ".mgh")
 SUFFIXES = (*NIBABEL_SUFFIXES, *itk_formats.ITK_SUFFIXES)
 
 #: OASIS-1 and OASIS-2 files in scanner space, whose Analyze headers hide that the axes are ASL.

@@ -25,6 +25,8 @@ def create_trunk(name: str, *, weights: str, stages: Sequence[int]) -> Any:
     if overlay and not Path(weights).is_file():
         raise InputError(f"{weights}: no such file; weights must be imagenet, none or a file")
     try:
+        if overlay:  # timm matches a file strictly only against the whole model
+            timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay)
         trunk: nn.Module = timm.create_model(
             name, pretrained=pretrained, pretrained_cfg_overlay=overlay, features_only=True, out_indices=tuple(stages)
         )

@@ -169,6 +169,7 @@ def test_axes_mend_a_wrong_header(head, predicted, tmp_path):
         (["--axes", "RRS"], "one letter each"),
         (["--device", "tpu9"], "unknown device"),
         (["--device", "$print(1)"], "not a valid value"),
+        (["--overwrite", "false"], "takes no value"),
         (["--model", "."], "not a trained monai-ad bundle"),
         (["--model", SEGMENTER], "use segment"),
     ],
