@@ -10,6 +10,7 @@ from scipy import ndimage
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.running import COMMAND, Line, manifest_rows, results, timed, write_rows
+from benchmarks.tissue import seen_by_segmenter
 
 #: The people with both a slab and a 3D scan.
 PAIRS = {
@@ -27,9 +28,11 @@ def measure(data: Path, work: Path) -> Iterator[Line]:
     yield from _degraded(data, work)
     young = [row["image"] for row in manifest_rows(data / "ixi-2mm/manifest.csv") if float(row["age"] or 99) < 55]
     rows = results("predict", work / "young", *young, *data.glob("heads/aomic*"))
+    seen = seen_by_segmenter(data)
     normal = sum(row["prediction"] == "normal" for row in rows)
-    name = "Healthy IXI and AOMIC adults under 55 called normal"
-    yield Line(name, f"{normal} of {len(rows)}", "90%", normal >= 0.9 * len(rows))
+    new = [row["prediction"] == "normal" for row in rows if row["subject"] not in seen]
+    value = f"{normal} of {len(rows)}; {sum(new)} of the {len(new)} whom the segmenter never saw either"
+    yield Line("Healthy IXI and AOMIC adults under 55 called normal", value, "90%", normal >= 0.9 * len(rows))
 
 
 def _cross_validation(data: Path, work: Path) -> Iterator[Line]:

@@ -26,10 +26,14 @@ def miccai_dice(dseg: Path, labels: Path) -> tuple[float, float]:
     return dice(ours == 1, np.isin(manual, MICCAI_GM)), dice(ours == 2, np.isin(manual, MICCAI_WM))
 
 
+def seen_by_segmenter(data: Path) -> set[str]:
+    memory = read_record(shipped(SEGMENTATION))["people"]
+    return {scan["subject"] for scan in labelled_scans(str(data / "ixi-2mm"), "tissue") if leaks([scan], memory)}
+
+
 def measure(data: Path, work: Path) -> Iterator[Line]:
-    manifest, memory = data / "ixi-2mm/manifest.csv", read_record(shipped(SEGMENTATION))["people"]
-    unseen = {scan["subject"] for scan in labelled_scans(str(manifest), "tissue") if not leaks([scan], memory)}
-    rows = [row for row in manifest_rows(manifest) if row["subject"] in unseen]
+    seen = seen_by_segmenter(data)
+    rows = [row for row in manifest_rows(data / "ixi-2mm/manifest.csv") if row["subject"] not in seen]
     timed(COMMAND, "evaluate", write_rows(work / "ixi.csv", rows), "--output", work / "ixi")
     scores = json.loads((work / "ixi/metrics.json").read_text())
     mean, worst = scores["dice_icv"], scores["worst_dice_icv"]

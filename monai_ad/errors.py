@@ -31,5 +31,5 @@ def report(kind: type[BaseException], error: BaseException, trace: TracebackType
     cause = root_cause(error)
     if isinstance(cause, InputError | OSError):
         print(*(f"error: {line}" for line in str(cause).splitlines()), sep="\n", file=sys.stderr)
-    else:
+    elif not isinstance(error, KeyboardInterrupt):
         sys.__excepthook__(kind, error, trace)

@@ -10,6 +10,8 @@ from fire.parser import DefaultParseValue
 
 from monai_ad.errors import report
 
+fire.decorators.FIRE_METADATA = "__fire_metadata__"  # under its own name, fire lists this attribute in the help
+
 
 class _Job:
     """Work that waits until fire has used every argument, so that a misspelt option stops it before it starts."""

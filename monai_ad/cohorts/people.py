@@ -57,17 +57,17 @@ def remember(rows: Sequence[Row]) -> dict[str, Any]:
     }
 
 
-def leaks(rows: Sequence[Row], memory: dict[str, Any]) -> list[str]:
+def leaks(rows: Sequence[Row], memory: dict[str, Any], *, model: str = "the model") -> list[str]:
     """One line for each row whose person a model with this ``memory`` has seen, or may have."""
     hashes, problems = set(memory["hashes"]), []
     for row in rows:
         cohort, person = identity(row)
         where = f"{row['origin']}: {row['subject']}"
         if _hashed(row["digest"]) in hashes:
-            problems.append(f"{where} has an image that the model was trained on")
+            problems.append(f"{where} has an image that {model} was trained on")
         elif any(_hashed(name, person) in hashes for name in ([cohort] if cohort else memory["cohorts"])):
             hint = "" if cohort else " (if this is somebody else, name their cohort in a cohort column)"
-            problems.append(f"{where} is among the people that the model was trained on{hint}")
+            problems.append(f"{where} is among the people that {model} was trained on{hint}")
         elif {"oasis1": "oasis2", "oasis2": "oasis1"}.get(cohort) in memory["cohorts"]:
-            problems.append(f"{where} cannot test this model: OASIS-1 and OASIS-2 share people under different IDs")
+            problems.append(f"{where} cannot test {model}: OASIS-1 and OASIS-2 share people under different IDs")
     return problems

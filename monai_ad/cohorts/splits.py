@@ -72,7 +72,8 @@ def _fit(name: str, rows: list[Row], held_out: list[bool], repeat: int = 0) -> F
 
 def _marked(rows: list[Row]) -> list[bool]:
     """Which rows the ``split`` column holds out: the test rows, or the validation rows where there are none."""
-    problems, sides = [], {}
+    problems = []
+    sides: dict[int, str] = {}
     for row in rows:
         if "split" not in row:
             problems.append(f"{row['origin']}: no split, although other rows have one")

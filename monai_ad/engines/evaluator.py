@@ -35,7 +35,7 @@ class ScanEvaluator(Evaluator):
         self.network, self.inferer = network, inferer
         self.steps = [*_steps(dataset.transform), self._infer, *_steps(postprocessing)]
 
-    def run(self, global_epoch: int = 1) -> None:
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         if self.state.epoch_length:
             super().run(global_epoch)
 

@@ -26,7 +26,7 @@ class PatchInferer(Inferer):
     def __call__(self, inputs: Tensor, network: Any, fine: Tensor) -> tuple:  # type: ignore[override]
         cells = inputs.shape[-1] // 2
         middle = slice(cells // 6, cells - cells // 6)
-        window = (fine, slice(None), *[slice(2 * middle.start, 2 * middle.stop)] * 3)
+        window: tuple = (fine, slice(None), *[slice(2 * middle.start, 2 * middle.stop)] * 3)
         with autocast(inputs.device):
             coarse = network.coarse(inputs)
             if not fine.any():

@@ -149,7 +149,7 @@ def _key(row: Row) -> str:
 
 def _stamp(row: Row) -> str:
     """What changes when one of a scan's files does."""
-    sources = [row.get("files", row["image"]), *([row["mask"]] if "mask" in row else [])]
+    sources: list[Any] = [row.get("files", row["image"]), *([row["mask"]] if "mask" in row else [])]
     stats = [file.stat() for source in sources for file in files_of(source) if file.exists()]
     return hashlib.sha256(repr([(stat.st_size, stat.st_mtime_ns) for stat in stats]).encode()).hexdigest()
 

@@ -1,15 +1,18 @@
 """A trained bundle on disk, and its record of how it was trained."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import metadata, resources
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from monai_ad.cohorts.people import leaks
+from monai_ad.cohorts.splits import Fit
 from monai_ad.errors import InputError
 from monai_ad.io.files import atomic, digest, read_json, write_json, write_text
+from monai_ad.io.manifest import refuse
 from monai_ad.io.weights import save_tensors
 from monai_ad.labels import TASKS
 
@@ -39,11 +42,15 @@ def read_record(bundle: str | Path) -> dict[str, Any]:
     return record
 
 
-def segmenter_files(bundle: str | Path | None) -> dict[str, str]:
-    """The weights and the atlas with which ``bundle`` segments. None and ``default`` mean the shipped segmenter."""
-    root = shipped(SEGMENTATION) if bundle in (None, "default") else Path(str(bundle))
-    name = "model.pt" if read_record(root)["settings"]["task"] == "tissue" else "segmenter.pt"
-    return {"segmenter.pt": str(root / "models" / name), "atlas.pt": str(root / "models" / "atlas.pt")}
+def segmenter_files(bundle: str | Path, fits: Sequence[Fit]) -> dict[str, str]:
+    """The weights and atlas of a tissue run, or of the ``default`` one. It must not have seen who ``fits`` score."""
+    root = shipped(SEGMENTATION) if bundle == "default" else Path(str(bundle))
+    record = read_record(root)
+    if record["settings"]["task"] != "tissue":
+        raise InputError(f"{root}: is a classifier, and the segmenter must be a tissue run")
+    scored = [row for fit in fits if fit.repeat == 0 for row in fit.test]
+    refuse(leaks(scored, record["people"], model="the segmenter"))
+    return {"segmenter.pt": str(root / "models/model.pt"), "atlas.pt": str(root / "models/atlas.pt")}
 
 
 def recorded_weights(weights: str) -> str:

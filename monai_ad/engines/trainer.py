@@ -34,7 +34,7 @@ class Trainer(SupervisedTrainer):
         self.seed, self.decay_from, self.fix_norms_from = seed, decay_from, fix_norms_from
         self._inferer: Any = self.inferer
         self.inferer: Any = self._forward
-        self.dataset: Any = self.data_loader.dataset  # type: ignore[attr-defined]
+        self.dataset: Any = kwargs["train_data_loader"].dataset
         self._rows: list[Row] = list(self.dataset.data)
         self._rates = [group["lr"] for group in self.optimizer.param_groups]
         self._start = copy.deepcopy(self._snapshot())

@@ -25,7 +25,7 @@ def open_workflow(bundle: str | Path, config: str, **overrides: Any) -> ConfigWo
 
     Paths are made absolute, and other text that MONAI would evaluate is refused.
     """
-    values = {}
+    values: dict[str, Any] = {}
     for key, value in {"bundle_root": Path(bundle), **overrides}.items():
         if isinstance(value, str) and value.startswith(("$", "@", "%")):
             raise InputError(f"{key} {value!r} is not a valid value")

@@ -22,7 +22,7 @@ SUFFIXES = (*NIBABEL_SUFFIXES, *itk_formats.ITK_SUFFIXES)
 
 #: OASIS-1 and OASIS-2 files in scanner space, whose Analyze headers hide that the axes are ASL.
 _OASIS_NATIVE = re.compile(r"(OAS1_\d{4}_MR\d_mpr(-\d_anon|_n\d_anon_sbj_111)|mpr-\d\.nifti)\.(hdr|img)")
-_MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+_MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
 
 #: A file, a folder with one DICOM series, or the files of a DICOM series.
 Source = str | Path | Sequence[str]
@@ -104,8 +104,8 @@ def _affine(image: Any, path: Path) -> tuple[np.ndarray, list[str]]:
         if header["sform_code"] and header["qform_code"] and not sizes_agree:
             affine = header.get_qform()
             notes.append("the sform contradicts the voxel sizes, so the qform was used")
-        unit = nib.nifti1.unit_codes.label.get(int(header["xyzt_units"]) % 8)
-        affine = np.diag([*[_MM_PER_UNIT.get(unit, 1.0)] * 3, 1]) @ affine
+        unit = _MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
+        affine = np.diag([unit, unit, unit, 1.0]) @ affine
     if _OASIS_NATIVE.fullmatch(path.name):
         affine = with_axes(affine, "ASL")
     elif not oriented:

@@ -19,7 +19,7 @@ def dice(first: np.ndarray, second: np.ndarray) -> float:
 def tissue_dice(dseg: np.ndarray, codes: np.ndarray) -> dict[str, float]:
     """The Dice of the cavity and of each tissue, against training ``codes``. Ignored voxels count on neither side."""
     scored = codes != Partial.IGNORE
-    ours, truth = dseg[scored], np.take(np.uint8(DSEG), codes[scored])
+    ours, truth = dseg[scored], np.array(DSEG, np.uint8)[codes[scored]]
     values = [dice(ours > 0, truth > 0), *(dice(ours == t, truth == t) for t in (Tissue.GM, Tissue.WM, Tissue.CSF))]
     return dict(zip(DICE_COLUMNS, values, strict=True))
 

@@ -26,6 +26,9 @@ class TemporalLobeClassifier(nn.Module):
         stages: which of the backbone's feature maps are used.
     """
 
+    mean: Tensor
+    std: Tensor
+
     def __init__(
         self,
         *,

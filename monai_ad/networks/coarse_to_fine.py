@@ -51,5 +51,5 @@ def _keep_one_cavity(logits: Tensor) -> list[slice]:
     holes = ~cavity & (surroundings != surroundings[0, 0, 0])
     far = ~ndimage.maximum_filter(cavity | holes, 3)
     change = (far.astype(np.float32) - holes)[1:-1, 1:-1, 1:-1] * _CERTAIN
-    logits[Tissue.BACKGROUND, *box] += torch.from_numpy(change).to(logits)
+    logits[Tissue.BACKGROUND][tuple(box)] += torch.from_numpy(change).to(logits)
     return box

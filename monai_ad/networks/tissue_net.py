@@ -51,6 +51,8 @@ class TissueNet(nn.Module):
 
     #: Whether the training labels marked hippocampus and ventricles. If not, their volumes are withheld.
     knows_structures: Tensor
+    #: Spreads five corrections over the six classes.
+    spread: Tensor
 
     def __init__(self, *, channels: Sequence[int] = (16, 32, 64, 96), fine_channels: int = 32) -> None:
         super().__init__()

@@ -1,10 +1,11 @@
 """Moving volumes between voxel grids. Filters along one axis are matrix products, which are fast on every device."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 
@@ -71,14 +72,14 @@ def sample(volume: Tensor, points: Tensor, *, mode: str = "bilinear", padding: s
     return values.reshape(len(volume), *points.shape[:-1])
 
 
-def shifted(affine: np.ndarray, start: Sequence[float], scale: float = 1.0) -> np.ndarray:
+def shifted(affine: np.ndarray, start: ArrayLike, scale: float = 1.0) -> np.ndarray:
     """The affine of a grid with voxels ``scale`` times as large, whose first corner is that of voxel ``start``."""
     move = np.diag([scale, scale, scale, 1.0])
     move[:3, 3] = np.asarray(start) + (scale - 1) / 2
     return affine @ move
 
 
-def covering_box(source: np.ndarray, shape: Sequence[int], target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def covering_box(source: np.ndarray, shape: Iterable[int], target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The start and stop, in voxels of ``target``, of the box that covers the grid ``source``, ``shape``."""
     corners = np.array(np.meshgrid(*[(-0.5, size - 0.5) for size in shape], 1)).reshape(4, -1)
     edges = (np.linalg.solve(target, source) @ corners)[:3] + 0.5

@@ -34,7 +34,7 @@ class TissueMapd(MapTransform):
         box = shifted(upright.affine, start)
         classes = most_likely(resample(probability.as_tensor()[1:], probability.affine.numpy(), box, stop - start))
         dseg = np.zeros(grid.shape, np.uint8, order="F")
-        nib.apply_orientation(dseg, turn)[*map(slice, start, stop)] = np.take(np.uint8(DSEG), classes)
+        nib.apply_orientation(dseg, turn)[*map(slice, start, stop)] = np.array(DSEG, np.uint8)[classes]
         volumes = _volumes(classes, box, data["alignment"].to_scan, structures=probability.meta["knows_structures"])
         meta = {"original_affine": grid.affine, "spatial_shape": grid.shape}
         return {

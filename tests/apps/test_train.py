@@ -160,7 +160,7 @@ def labelled_heads(tmp_path_factory):
     )
 
 
-def test_tissue_training_learns_and_withholds_what_it_was_not_taught(labelled_heads, head, tmp_path):
+def test_tissue_training_learns_and_withholds_what_it_was_not_taught(labelled_heads, head, cohort, tmp_path):
     bundle_run(
         SEGMENTER,
         "train.json",
@@ -174,6 +174,12 @@ def test_tissue_training_learns_and_withholds_what_it_was_not_taught(labelled_he
     monai_ad("segment", head, "--model", tmp_path / "run", "--output", tmp_path / "out")
     row = read_rows(tmp_path / "out/results.csv")[0]
     assert row["gm_ml"] and not row["left_hippocampus_ml"]
+    seen = [row | {"cdr": index % 2} for index, row in enumerate(read_rows(cohort))]
+    manifest = write_rows(
+        tmp_path / "seen.csv", [{key: row[key] for key in ("subject", "image", "cdr")} for row in seen]
+    )
+    options = ("--segmenter", tmp_path / "run", "--folds", 2, "--output", tmp_path / "leaky")
+    assert "that the segmenter was trained on" in refusal(monai_ad, "train", manifest, *options)
 
 
 def test_a_killed_run_continues_to_the_same_weights(labelled_heads, tmp_path):
