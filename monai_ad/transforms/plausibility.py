@@ -15,7 +15,7 @@ from monai_ad.transforms.load import Grid
 from monai_ad.transforms.resample import resample
 
 ICV_ML = (700, 2600)
-MIN_FIT = 0.6
+MIN_FIT = 0.55
 MAX_STRETCH = 1.35
 MIN_IN_VIEW = 0.9
 #: With less of the brain than this in view, whole-brain volumes would be too small.
