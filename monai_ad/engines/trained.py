@@ -62,7 +62,7 @@ def describe(record: Mapping[str, Any]) -> str:
     """One sentence on whom a model was trained."""
     people = record["people"]
     ages = " aged {:.0f} to {:.0f}".format(*people["ages"]) if people["ages"] else ""
-    cohorts = " and ".join(name.upper() for name in people["cohorts"] if name)
+    cohorts = " and ".join(name.upper().replace("OASIS", "OASIS-").rstrip("-") for name in people["cohorts"] if name)
     source = f" from {cohorts}" if cohorts else ""
     return f"The model was trained on {people['count']} people{ages}{source}, and may not hold for others."
 

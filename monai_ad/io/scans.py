@@ -70,8 +70,9 @@ def read_scan(source: Source, *, axes: str | None = None) -> Scan:
     except InputError as error:
         raise InputError(f"{name_of(source)}: {error}") from error
     except (OSError, EOFError, zlib.error, ImageFileError, HeaderDataError, RuntimeError, ValueError) as error:
-        cause = str(error).strip().splitlines()[-1:] or [type(error).__name__]
-        raise InputError(f"{name_of(source)}: damaged or not an image ({cause[0].strip(' -')})") from error
+        lines = str(error).strip().splitlines() or [type(error).__name__]
+        cause = lines[-1 if isinstance(error, RuntimeError) else 0]  # ITK starts with its own source line
+        raise InputError(f"{name_of(source)}: damaged or not an image ({cause.strip()})") from error
     return scan
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from monai_ad.transforms.atlas import SPACING_MM, TO_ICBM152, Atlas
 from monai_ad.transforms.corruption import blur
+from monai_ad.transforms.load import Grid
 from monai_ad.transforms.resample import resample, sample, shifted
 
 #: The cavity leads, because it does not shrink with age or disease.
@@ -25,12 +26,16 @@ class Alignment(NamedTuple):
     fit: float | None
 
 
-def align(probability: Tensor, affine: np.ndarray, atlas: Atlas) -> Alignment:
-    """Align the 1 mm class probabilities (6, X, Y, Z) of a brain to ``atlas``."""
+def align(probability: Tensor, affine: np.ndarray, atlas: Atlas, view: Grid) -> Alignment:
+    """Align the 1 mm class probabilities (6, X, Y, Z) of a brain to ``atlas``.
+
+    The atlas is cut to the scan's field of ``view``, so that a brain which the scan cuts off is not squeezed to fit.
+    """
     grid = shifted(affine, [-3 * SPACING_MM] * 3, SPACING_MM)
     shape = [size // SPACING_MM + 7 for size in probability.shape[1:]]
     _, gm, wm, csf, hippocampus, ventricle = resample(probability, affine, grid, shape).cpu()
-    maps = torch.stack([gm + wm + csf + hippocampus + ventricle, gm + hippocampus, wm])
+    seen = torch.from_numpy(view.contains(np.moveaxis(np.indices(shape), 0, -1), grid)).float()
+    maps = torch.stack([gm + wm + csf + hippocampus + ventricle, gm + hippocampus, wm, seen])
     (centre, volume), (atlas_centre, atlas_volume) = _moments(maps[0], grid), _moments(atlas.maps[0], atlas.affine)
     starts = []
     for pitch in np.radians(_START_PITCHES):
@@ -40,8 +45,9 @@ def align(probability: Tensor, affine: np.ndarray, atlas: Atlas) -> Alignment:
     best = min((rough.solve(start, steps=15) for start in starts), key=rough.cost)
     fine = _Level(maps, grid, atlas, sigma=0.7, stride=2)
     to_scan = fine.solve(best, steps=15)
-    inside = fine.target[0] > 0.9
-    return Alignment(to_scan, correlation(fine.warp(to_scan)[2, inside], fine.target[2, inside]))
+    warped = fine.warp(to_scan)
+    inside = fine.target[0] * warped[3] > 0.9
+    return Alignment(to_scan, correlation(warped[2, inside], fine.target[2, inside]))
 
 
 def correlation(first: Tensor, second: Tensor) -> float:
@@ -69,10 +75,13 @@ class _Level:
         self.solver = torch.linalg.solve(jacobian.T @ jacobian, jacobian.T)
 
     def warp(self, to_scan: np.ndarray) -> Tensor:
-        return sample(self.maps, self.points @ torch.from_numpy((self.to_voxels @ to_scan)[:3].T).float())
+        """The cavity, GM, WM and field of view of the scan, at the atlas's points."""
+        points = self.points @ torch.from_numpy((self.to_voxels @ to_scan)[:3].T).float()
+        return sample(self.maps, points, padding="border")
 
     def residual(self, to_scan: np.ndarray) -> Tensor:
-        return (_WEIGHTS * (self.warp(to_scan) - self.target)).flatten().double()
+        warped = self.warp(to_scan)
+        return (_WEIGHTS * (warped[:3] - self.target * warped[3])).flatten().double()
 
     def cost(self, to_scan: np.ndarray) -> float:
         return float(self.residual(to_scan).square().mean())
@@ -95,4 +104,7 @@ class AlignToAtlasd(MapTransform):
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         if "space" in data:
             return {**data, "alignment": Alignment(np.linalg.inv(TO_ICBM152[data["space"]]), None)}
-        return {**data, "alignment": align(data["pred"].as_tensor(), data["pred"].affine.numpy(), self.atlas)}
+        return {
+            **data,
+            "alignment": align(data["pred"].as_tensor(), data["pred"].affine.numpy(), self.atlas, data["grid"]),
+        }

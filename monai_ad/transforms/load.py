@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import nibabel as nib
 import numpy as np
 import torch
 from monai.data import MetaTensor
@@ -18,6 +19,11 @@ class Grid(NamedTuple):
 
     affine: np.ndarray
     shape: tuple[int, ...]
+
+    def contains(self, voxels: np.ndarray, affine: np.ndarray) -> np.ndarray:
+        """Which ``voxels`` (..., 3) of another grid, which has ``affine``, lie within this one."""
+        points = nib.affines.apply_affine(np.linalg.solve(self.affine, affine), voxels)
+        return np.asarray(((points >= -0.5) & (points <= np.subtract(self.shape, 0.5))).all(-1))
 
 
 class LoadScand(MapTransform):

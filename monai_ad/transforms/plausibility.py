@@ -11,7 +11,6 @@ from monai.transforms import MapTransform
 from monai_ad.errors import Implausible
 from monai_ad.transforms.alignment import correlation
 from monai_ad.transforms.atlas import Atlas
-from monai_ad.transforms.load import Grid
 from monai_ad.transforms.resample import resample
 
 ICV_ML = (700, 2600)
@@ -21,16 +20,6 @@ MIN_IN_VIEW = 0.9
 #: With less of the brain than this in view, whole-brain volumes would be too small.
 WHOLE_IN_VIEW = 0.99
 MIN_FIT_IN_SPACE = 0.1
-
-
-def share_in_view(voxels: np.ndarray, affine: np.ndarray, grid: Grid) -> float:
-    return float(_in_view(voxels, affine, grid).mean())
-
-
-def _in_view(voxels: np.ndarray, affine: np.ndarray, grid: Grid) -> np.ndarray:
-    """Which ``voxels`` (N, 3) of a grid with ``affine`` lie within ``grid``."""
-    points = nib.affines.apply_affine(np.linalg.solve(grid.affine, affine), voxels)
-    return ((points >= -0.5) & (points <= np.subtract(grid.shape, 0.5))).all(1)
 
 
 class CheckPlausibled(MapTransform):
@@ -47,7 +36,7 @@ class CheckPlausibled(MapTransform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         placed = data["alignment"].to_scan @ self.atlas.affine
-        seen = _in_view(self.brain, placed, data["grid"])
+        seen = data["grid"].contains(self.brain, placed)
         if "space" in data:
             self._check_space(data, placed, self.brain[seen])
         else:

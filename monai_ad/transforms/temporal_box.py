@@ -16,7 +16,6 @@ from monai_ad.labels import Tissue
 from monai_ad.transforms import corruption as random
 from monai_ad.transforms.atlas import T88_TO_ICBM152
 from monai_ad.transforms.intensity import CEILING
-from monai_ad.transforms.plausibility import share_in_view
 from monai_ad.transforms.resample import resample, sample
 
 #: Voxels of the box to millimetres of T88, whose midline is at x = 1.5. The slices lie at y = -33 to -24.
@@ -32,7 +31,7 @@ class CutTemporalBoxd(MapTransform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         head, affine = data["image"], data["alignment"].to_scan @ T88_TO_ICBM152 @ BOX_AFFINE
-        if share_in_view(np.indices(BOX_SHAPE).reshape(3, -1).T, affine, data["grid"]) < 0.8:
+        if data["grid"].contains(np.indices(BOX_SHAPE).T, affine).mean() < 0.8:
             raise Implausible("the scan does not cover the hippocampi (y = -33 to -24 mm in T88)")
         box = resample(head.as_tensor(), head.affine.numpy(), affine, BOX_SHAPE)
         if "space" not in data:

@@ -9,6 +9,7 @@ from monai.data import MetaTensor
 from monai_ad.transforms.alignment import align
 from monai_ad.transforms.atlas import load_atlas
 from monai_ad.transforms.conform import ConformHeadd
+from monai_ad.transforms.load import Grid
 from monai_ad.transforms.resample import resample, shifted
 from monai_ad.transforms.temporal_box import BOX_SHAPE, vary_boxes
 from tests.running import SEGMENTER
@@ -53,14 +54,15 @@ def test_constant_images_stay_finite(value):
     assert vary_boxes(torch.full((2, 1, *BOX_SHAPE), value)).isfinite().all()
 
 
-@pytest.mark.parametrize("turn", [(0, 0, 0.6), (0.3, -0.2, -0.4)])
-def test_alignment_recovers_a_known_affine(turn):
+@pytest.mark.parametrize(("turn", "height"), [((0, 0, 0.6), 224), ((0.3, -0.2, -0.4), 224), ((0, 0, 0.1), 160)])
+def test_alignment_recovers_a_known_affine_even_with_the_top_cut_off(turn, height):
     atlas = load_atlas(SEGMENTER / "models/atlas.pt")
     truth = nib.affines.from_matvec(nib.eulerangles.euler2mat(*turn) * [0.85, 0.95, 0.9], [40, -25, 60])
     grid = nib.affines.from_matvec(np.eye(3), np.add([40, -40, 60], -112))
     cavity, gm, wm = resample(atlas.maps, truth @ atlas.affine, shifted(grid, [0] * 3, 4), [56] * 3)
     classes = torch.stack([1 - cavity, gm, wm, cavity - gm - wm, 0 * gm, 0 * gm])
-    found = align(resample(classes, shifted(grid, [0] * 3, 4), grid, [224] * 3), grid, atlas)
+    view = Grid(grid, (224, 224, height))
+    found = align(resample(classes, shifted(grid, [0] * 3, 4), *view), grid, atlas, view)
     hippocampi = [[-28, -24, -12], [28, -24, -12]]
     assert np.abs(np.subtract(*(nib.affines.apply_affine(m, hippocampi) for m in (found.to_scan, truth)))).max() < 1
     assert found.fit > 0.95
