@@ -61,7 +61,8 @@ class TemporalLobeClassifier(nn.Module):
 
     def features(self, box: Tensor) -> Tensor:
         """The feature blocks of each box, side by side."""
-        maps = self.segmenter(F.pad(box, [0, 0, 3, 3, 0, 0], mode="reflect")).softmax(1)[:, self.tissues, :, 3:13]
+        padded = F.pad(box, [0, 0, 3, 3, 0, 0], mode="reflect")
+        maps = self.segmenter.refine(padded, self.segmenter.coarse(padded)).softmax(1)[:, self.tissues, :, 3:13]
         white = (box * maps[:, 1:2]).sum((2, 3, 4), keepdim=True) / (maps[:, 1:2].sum((2, 3, 4), keepdim=True) + 1)
         both = torch.cat([box / white.clamp_min(0.1), maps], 1)[..., 16:48]
         image, gm, wm, csf, hippocampus, horn = torch.stack([both[:, :, 60:92], both[:, :, 4:36].flip(2)], 1).unbind(2)

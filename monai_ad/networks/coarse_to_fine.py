@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from monai.data import MetaTensor
 from monai.inferers import Inferer
 from scipy import ndimage
@@ -28,11 +29,23 @@ class CoarseToFineInferer(Inferer):
             coarse = network.coarse(image)
             box = _keep_one_cavity(coarse[0])
             voxels = [slice(2 * part.start, 2 * part.stop) for part in box]
-            logits = network.refine(image[..., *voxels], coarse[..., *box])
+            logits = network.sharpen(image[..., *voxels], coarse[..., *box])
         affine = inputs.affine.reshape(4, 4).clone()
         affine[:3, 3] += affine[:3, :3] @ affine.new_tensor([part.start for part in voxels])
         meta = {"knows_structures": bool(network.knows_structures)}
-        return MetaTensor(logits.float().contiguous().softmax(1), affine=affine, meta=meta)
+        return MetaTensor(_within_cavity(logits, coarse[..., *box]), affine=affine, meta=meta)
+
+
+def _within_cavity(fine: Tensor, coarse: Tensor) -> Tensor:
+    """The fine stage's tissues within the coarse stage's cavity, where whatever is not brain is CSF.
+
+    Only the coarse stage has learnt the cavity's edge from real heads.
+    """
+    outside = F.interpolate(coarse.softmax(1)[:, :1].contiguous(), scale_factor=2.0, mode="trilinear")
+    probability = fine.float().contiguous().softmax(1)
+    probability[:, Tissue.CSF] += probability[:, Tissue.BACKGROUND]
+    probability.mul_(1 - outside)[:, :1] = outside
+    return probability
 
 
 def _keep_one_cavity(logits: Tensor) -> list[slice]:

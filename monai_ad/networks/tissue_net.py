@@ -42,7 +42,7 @@ class TissueNet(nn.Module):
 
     Every convolution runs on the 2 mm grid. The fine stage reads the eight 1 mm voxels of a cell as channels, beside
     the coarse probabilities, and corrects the coarse logits of each. It gives background and CSF the same correction,
-    so the outer edge of the mask is the coarse stage's at every resolution.
+    as painted heads say nothing about the cavity's edge.
 
     Args:
         channels: the widths of the U-Net's levels.
@@ -74,12 +74,23 @@ class TissueNet(nn.Module):
         return self.unet(F.avg_pool3d(image, 2) - 0.5).float()
 
     def refine(self, image: Tensor, coarse: Tensor) -> Tensor:
-        """Logits at 1 mm, from the image and the 2 mm logits of the same box."""
+        """The fine stage's own logits at 1 mm, from the image and the 2 mm logits of the same box."""
+        return F.interpolate(coarse, scale_factor=2.0, mode="trilinear") + self._correction(image, coarse)
+
+    def sharpen(self, image: Tensor, coarse: Tensor) -> Tensor:
+        """The coarse logits at 1 mm, with half of the fine stage's detail but none of its mean over each cell.
+
+        The fine stage learns mostly from painted heads. It knows where in a cell a border lies, but the coarse stage
+        knows better how much of each tissue the labels of real heads put there.
+        """
+        correction = 0.5 * self._correction(image, coarse).float()
+        return F.interpolate(coarse - F.avg_pool3d(correction, 2), scale_factor=2.0, mode="trilinear") + correction
+
+    def _correction(self, image: Tensor, coarse: Tensor) -> Tensor:
         features = torch.cat([4 * to_cells(image) - 2.5, 2 * coarse.softmax(1)], 1)
         weight = self.spread @ self.correction.weight.reshape(8, self.spread.shape[1], -1)
         weight = weight.permute(2, 1, 0).reshape(-1, coarse.shape[1], 2, 2, 2)
-        correction = F.conv_transpose3d(self.fine(features), weight, stride=2)
-        return F.interpolate(coarse, scale_factor=2.0, mode="trilinear") + correction
+        return F.conv_transpose3d(self.fine(features), weight, stride=2)
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.refine(image, self.coarse(image))
+        return self.sharpen(image, self.coarse(image))

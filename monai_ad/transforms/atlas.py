@@ -15,9 +15,9 @@ SPACING_MM = 4
 #: Millimetres of OASIS's T88 space to millimetres of ICBM152. ``benchmarks/fit_t88.py`` derives it.
 T88_TO_ICBM152 = np.array(
     [
-        [1.022, 0, 0, -1.28],
-        [0, 1.079, 0.031, 4.314],
-        [0, -0.033, 1.007, -0.01],
+        [1.019, 0, 0, -1.288],
+        [0, 1.08, 0.023, 4.741],
+        [0, -0.025, 0.995, 0.256],
         [0, 0, 0, 1],
     ]
 )
