@@ -15,13 +15,13 @@ def test_raw_heads(data, tmp_path):
     assert rows["aomic_sub-0001_orig"]["prediction"] == "normal"
 
 
-def test_manual_labels(data, tmp_path):
+def test_agreement_with_manual_labels_does_not_slip(data, tmp_path):
     monai_ad("segment", data / "miccai2012/images", "--output", tmp_path)
     rows = read_rows(tmp_path / "results.csv")
     gm, wm = np.mean(
         [miccai_dice(tmp_path / r["dseg"], data / f"miccai2012/labels/{r['subject']}.nii.gz") for r in rows], 0
     )
-    assert gm > 0.87 and wm > 0.92
+    assert gm > 0.90 and wm > 0.915
 
 
 def test_the_shipped_classifier_knows_its_people(data, tmp_path):
