@@ -37,6 +37,8 @@ def write_metrics(folder: Path, task: str, repeats: Sequence[Sequence[Row]], /, 
     metrics = {**scores, "task": task, "scans": len(scans), "people": len(set(people)), **extra}
     write_json(folder / "metrics.json", metrics)
     headline = [
-        f"{name} {scores[name]:.3f}" for name in ("auc", "balanced_accuracy", *DICE_COLUMNS) if scores.get(name)
+        f"{name} {scores[name]:.3f}"
+        for name in ("auc", "balanced_accuracy", *DICE_COLUMNS)
+        if scores.get(name) is not None
     ]
     print(f"{', '.join(headline)} on {metrics['people']} unseen people; see {folder / 'metrics.json'}")

@@ -20,6 +20,8 @@ def create_trunk(name: str, *, weights: str, stages: Sequence[int]) -> Any:
     """
     if not timm.is_model(name):
         raise InputError(f"unknown backbone {name!r}: use a name from timm.list_models()")
+    if getattr(timm.get_pretrained_cfg(name.partition(".")[0]), "fixed_input_size", False):
+        raise InputError(f"the backbone {name} takes only one image size: use a convolutional model")
     pretrained = weights != "none"
     overlay = {"file": weights} if pretrained and weights != "imagenet" else None
     if overlay and not Path(weights).is_file():

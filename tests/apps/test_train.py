@@ -132,6 +132,7 @@ def test_other_runs_and_the_shipped_weights_are_safe(run, cohort, quick):
         (["--task", "dementia"], "unknown task"),
         (["--folds", "two"], "folds must be a whole number"),
         (["--backbone", "resnet19"], "unknown backbone"),
+        (["--backbone", "vit_tiny_patch16_224"], "use a convolutional model"),
         (["--weights", "missing.pt"], "no such file"),
         (["--weights", SEGMENTER / "models/model.pt"], "does not hold the weights"),
         (["--task", "tissue"], "no row has a label"),
