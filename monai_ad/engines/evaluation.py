@@ -11,6 +11,7 @@ from monai_ad.engines.results import refuse_failed, result_columns
 from monai_ad.engines.scoring import dice_cells, truth_columns, write_metrics
 from monai_ad.engines.trained import read_record
 from monai_ad.engines.workflow import open_workflow
+from monai_ad.errors import InputError
 from monai_ad.io.files import output_folder
 from monai_ad.io.manifest import refuse
 from monai_ad.io.tables import write_table
@@ -45,4 +46,5 @@ def evaluate(*, bundle_root: str, manifest: str | None, output_dir: str | None, 
         write_table(results.folder / "predictions.csv", [*result_columns(classes), *truth_columns(task)], scored)
         write_metrics(results.folder, task, [scored], unscored=len(scans) - len(scored))
     refuse_failed(list(rows.values()))
-    refuse([] if scored else [f"{manifest}: no scan got a prediction; see {results.folder / 'results.csv'}"])
+    if not scored:
+        raise InputError(f"{manifest}: no scan got a prediction; see {results.folder / 'results.csv'}")

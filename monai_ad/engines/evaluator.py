@@ -12,6 +12,7 @@ from monai_ad.errors import Implausible, one_line
 from monai_ad.io.manifest import Row
 from monai_ad.io.scans import name_of
 from monai_ad.networks.precision import pick_device
+from monai_ad.transforms.chains import Inferd
 
 
 class ScanEvaluator(Evaluator):
@@ -32,8 +33,12 @@ class ScanEvaluator(Evaluator):
         val_handlers: Sequence | None = None,
     ) -> None:
         super().__init__(pick_device(device), dataset.data, val_handlers=val_handlers, decollate=False)
-        self.network, self.inferer = network, inferer
-        self.steps = [*_steps(dataset.transform), self._infer, *_steps(postprocessing)]
+        self.network = network
+        self.steps: list[Callable] = [
+            *_steps(dataset.transform),
+            Inferd(network=network, inferer=inferer),
+            *_steps(postprocessing),
+        ]
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         if self.state.epoch_length:
@@ -43,9 +48,6 @@ class ScanEvaluator(Evaluator):
         """Evaluate ``rows`` in place of the dataset's own."""
         self.data_loader, self.state.epoch_length = rows, len(rows)
         self.run()
-
-    def _infer(self, data: dict[str, Any]) -> dict[str, Any]:
-        return {**data, "pred": self.inferer(data["image"][None].to(self.state.device), self.network)[0]}
 
     def _iteration(self, engine: Any, batchdata: Any) -> dict[str, Any]:
         data, name = dict(batchdata), name_of(batchdata["image"])

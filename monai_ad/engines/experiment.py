@@ -29,7 +29,7 @@ class Experiment:
         output_dir: a new or empty folder, or the folder of this same run.
         template: the bundle whose configs are copied.
         files: the files that the bundle carries in ``models``, by name.
-        settings: recorded with the model, and written into its configs. Only ``epochs`` may grow between starts.
+        settings: recorded with the model. Only ``epochs`` may grow between starts.
     """
 
     def __init__(
@@ -49,10 +49,10 @@ class Experiment:
         self.settings, self.task = settings, settings["task"]
 
     def run(self) -> None:
-        dataset = self.learner.trainer.dataset
-        self._claim()
+        dataset, identity = self.learner.trainer.dataset, self._identity()
+        self._claim(identity)
         dataset.fill(self.scans)
-        write_json(self.checkpoints / "run.json", self._identity())
+        write_json(self.checkpoints / "run.json", identity)
         self._write_split()
         rows = [row for fit in self.fits for row in self._run_fit(fit)]
         self._write_scores(rows)
@@ -72,11 +72,11 @@ class Experiment:
         data = json.dumps([scans, labels, [row.get("split") for row in self.scans], digest(*self.files.values())])
         return {**self.settings, "data": hashlib.sha256(data.encode()).hexdigest()}
 
-    def _claim(self) -> None:
+    def _claim(self, now: dict[str, Any]) -> None:
         """Refuse a folder that holds anything but this run."""
         marker = self.checkpoints / "run.json"
         if marker.exists():
-            before, now = read_json(marker), self._identity()
+            before = read_json(marker)
             changed = [key for key in now if now[key] != before.get(key)]
             if now["epochs"] > before["epochs"]:
                 changed.remove("epochs")

@@ -16,8 +16,8 @@ from monai_ad.transforms.temporal_box import CutTemporalBoxd
 from monai_ad.transforms.tissue_maps import TissueMapd
 
 
-class Segmentd(MapTransform):
-    """Put the class probabilities of the conformed ``image`` under ``pred``."""
+class Inferd(MapTransform):
+    """Put the output of ``network`` for ``image`` under ``pred``."""
 
     def __init__(self, *, network: torch.nn.Module, inferer: Callable) -> None:
         super().__init__("image")
@@ -40,7 +40,7 @@ def tissue_chain(*, atlas: str) -> Compose:
     return Compose([AlignToAtlasd(atlas=loaded), TissueMapd(), CheckPlausibled(atlas=loaded), *rename])
 
 
-def box_chain(*, segment: Segmentd | None, atlas: str, axes: str | None = None) -> Compose:
+def box_chain(*, segment: Inferd | None, atlas: str, axes: str | None = None) -> Compose:
     """From a path to the classifier's input. Without ``segment`` it takes only scans with a ``space``."""
     loaded = load_atlas(atlas)
     align = AlignToAtlasd(atlas=loaded)
@@ -51,7 +51,7 @@ def box_chain(*, segment: Segmentd | None, atlas: str, axes: str | None = None) 
 class TrainingBoxd(MapTransform):
     """A row's box alone, for the cache. Scans with a ``space`` need no segmentation to get there."""
 
-    def __init__(self, *, segment: Segmentd, atlas: str, axes: str | None = None) -> None:
+    def __init__(self, *, segment: Inferd, atlas: str, axes: str | None = None) -> None:
         super().__init__("image")
         self.raw, self.aligned = (box_chain(segment=step, atlas=atlas, axes=axes) for step in (segment, None))
 
