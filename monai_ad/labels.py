@@ -71,7 +71,10 @@ TASKS = {
     "binary": ("normal", "impaired"),
     "stage": ("NC", "sMCI", "pMCI", "AD"),
     "cdr": ("0", "0.5", "1", "2"),
+    "cdr3": ("0", "0.5", "1"),
 }
+#: What a classifier may be shown, with the ``dseg`` code that is kept. ``whole`` is the stripped image.
+INPUTS = {"whole": None, "gm": Tissue.GM, "wm": Tissue.WM, "csf": Tissue.CSF}
 CDR_VALUES = (0, 0.5, 1, 2, 3)
 
 _SPELLINGS = {
@@ -99,7 +102,7 @@ def class_index(task: str, *, diagnosis: str | None, cdr: float | None) -> int |
         if diagnosis is not None:
             return int(diagnosis != "NC")
         return None if cdr is None else int(cdr > 0)
-    name = diagnosis if task == "stage" else None if cdr is None else f"{min(cdr, 2):g}"
+    name = diagnosis if task == "stage" else None if cdr is None else f"{min(cdr, float(classes[-1])):g}"
     return classes.index(name) if name in classes else None
 
 

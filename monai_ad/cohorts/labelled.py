@@ -32,7 +32,7 @@ def labelled_scans(manifest: str | None, task: str) -> list[Row]:
         else:
             row["target"] = class_index(task, diagnosis=row.get("diagnosis"), cdr=row.get("cdr"))
     labelled = [row for row in rows if row["target"] is not None]
-    column = {"tissue": "label", "binary": "diagnosis or cdr", "stage": "diagnosis", "cdr": "cdr"}[task]
+    column = {"tissue": "label", "binary": "diagnosis or cdr", "stage": "diagnosis"}.get(task, "cdr")
     if not labelled:
         refuse([f"{manifest}: no row has a {column} that the task {task} can use"])
     files = ("image", "label") if task == "tissue" else ("image",)
