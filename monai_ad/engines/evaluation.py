@@ -7,14 +7,14 @@ import numpy as np
 
 from monai_ad.cohorts.labelled import labelled_scans, manifest_path
 from monai_ad.cohorts.people import leaks
-from monai_ad.engines.results import refuse_failed, result_columns
-from monai_ad.engines.scoring import dice_cells, truth_columns, write_metrics
+from monai_ad.engines import ranks
+from monai_ad.engines.results import refuse_failed
+from monai_ad.engines.scoring import agreement_cells, write_scores
 from monai_ad.engines.trained import read_record
 from monai_ad.engines.workflow import open_workflow
 from monai_ad.errors import InputError
 from monai_ad.io.files import output_folder
 from monai_ad.io.manifest import refuse
-from monai_ad.io.tables import write_table
 from monai_ad.labels import TASKS
 
 
@@ -33,18 +33,20 @@ def evaluate(*, bundle_root: str, manifest: str | None, output_dir: str | None, 
     )
     workflow.parser.get_parsed_content("evaluator").run()
     results = workflow.parser.get_parsed_content("results")
+    ranks.wait()
+    if ranks.rank() > 0:
+        return
     rows = {row["scan"]["origin"]: row for row in results.write()}
     classes, scored = TASKS.get(task, ()), []
     for scan in scans:
         row = rows[scan["origin"]] | {"scan": scan}
         if "prediction" in row:
-            scored.append(row | {"truth": classes[scan["target"]]})
+            scored.append(row)
         elif not classes and "dseg" in row:
             dseg: Any = nib.load(results.folder / row["dseg"])
-            scored.append(row | dice_cells(np.asarray(dseg.dataobj), dseg.affine, scan, axes=options.get("axes")))
+            scored.append(row | agreement_cells(np.asarray(dseg.dataobj), dseg.affine, scan, axes=options.get("axes")))
     if scored:
-        write_table(results.folder / "predictions.csv", [*result_columns(classes), *truth_columns(task)], scored)
-        write_metrics(results.folder, task, [scored], unscored=len(scans) - len(scored))
+        write_scores(results.folder, task, scored, unscored=len(scans) - len(scored))
     refuse_failed(list(rows.values()))
     if not scored:
         raise InputError(f"{manifest}: no scan got a prediction; see {results.folder / 'results.csv'}")

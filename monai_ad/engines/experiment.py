@@ -3,20 +3,22 @@
 import hashlib
 import json
 import shutil
+import time
 from pathlib import Path
 from typing import Any
 
 from monai_ad.cohorts.people import remember
 from monai_ad.cohorts.splits import Fit
+from monai_ad.engines import ranks
 from monai_ad.engines.learners import Learner
-from monai_ad.engines.results import result_columns
-from monai_ad.engines.scoring import truth_columns, write_metrics
-from monai_ad.engines.trained import write_bundle
+from monai_ad.engines.scoring import held_out_rows, write_scores
+from monai_ad.engines.tensorboard import log_epochs, log_scores
+from monai_ad.engines.trained import completed, write_bundle
 from monai_ad.errors import InputError
 from monai_ad.io.files import digest, output_folder, read_json, write_json
 from monai_ad.io.manifest import Row
 from monai_ad.io.tables import write_table
-from monai_ad.labels import TASKS
+from monai_ad.reports.curves import write_history
 
 
 class Experiment:
@@ -30,6 +32,7 @@ class Experiment:
         template: the bundle whose configs are copied.
         files: the files that the bundle carries in ``models``, by name.
         settings: recorded with the model. Only ``epochs`` may grow between starts.
+        keep_model: if false, only scores are kept, and a final fit that scores nobody is left out.
     """
 
     def __init__(
@@ -42,42 +45,44 @@ class Experiment:
         template: str,
         files: dict[str, str],
         settings: dict[str, Any],
+        keep_model: bool = True,
     ) -> None:
         self.scans, self.fits, self.learner, self.files = scans, fits, learner, files
         self.folder, self.template = output_folder(output_dir), Path(str(template))
         self.checkpoints = self.folder / "checkpoints"
-        self.settings, self.task = settings, settings["task"]
+        self.settings, self.task, self.keep_model = settings, settings["task"], keep_model
 
     def run(self) -> None:
-        dataset, identity = self.learner.trainer.dataset, self._identity()
-        self._claim(identity)
-        dataset.fill(self.scans)
-        write_json(self.checkpoints / "run.json", identity)
-        self._write_split()
-        rows = [row for fit in self.fits for row in self._run_fit(fit)]
-        self._write_scores(rows)
-        write_bundle(
-            self.folder,
-            template=self.template,
-            network=self.learner.trainer.network,
-            files=self.files,
-            settings=self.settings,
-            people=remember(self.fits[-1].train),
-        )
-        shutil.rmtree(self.folder / "cache", ignore_errors=True)  # it holds images, and the folder is made to be shared
+        identity, leads = self.identity(), ranks.rank() == 0
+        if leads:
+            self._claim(identity)
+        ranks.wait()
+        decided = self.learner.prepare(self.scans)
+        fits = [fit for fit in self.fits if self.keep_model or fit.test]
+        pending = [fit for fit in fits if fit is fits[-1] or not self._saved(fit).exists()]
+        if leads:
+            write_json(self.checkpoints / "run.json", identity)
+            write_split(self.folder, self.fits)
+        ranks.wait()
+        for fit in pending:
+            self._run_fit(fit)
+        if leads:
+            self._write_results(fits, self.settings | decided)
 
-    def _identity(self) -> dict[str, Any]:
+    def identity(self) -> dict[str, Any]:
         labels = [digest(row["label"]) if self.task == "tissue" else row.get("cdr") for row in self.scans]
         scans = [[row[key] for key in ("digest", "target", "person")] for row in self.scans]
-        data = json.dumps([scans, labels, [row.get("split") for row in self.scans], digest(*self.files.values())])
-        return {**self.settings, "data": hashlib.sha256(data.encode()).hexdigest()}
+        data = [scans, labels, [row.get("split") for row in self.scans], digest(*self.files.values())]
+        if self.settings.get("covariates"):
+            data.append([row.get("age") for row in self.scans])
+        return {**self.settings, "data": hashlib.sha256(json.dumps(data).encode()).hexdigest()}
 
     def _claim(self, now: dict[str, Any]) -> None:
         """Refuse a folder that holds anything but this run."""
         marker = self.checkpoints / "run.json"
         if marker.exists():
-            before = read_json(marker)
-            changed = [key for key in now if now[key] != before.get(key)]
+            now, before = completed(now), completed(read_json(marker))
+            changed = [key for key in now | before if now.get(key) != before.get(key)]
             if now["epochs"] > before["epochs"]:
                 changed.remove("epochs")
             if changed:
@@ -87,32 +92,53 @@ class Experiment:
         self.checkpoints.mkdir(parents=True, exist_ok=True)
         (self.checkpoints / "begun").touch()
 
-    def _run_fit(self, fit: Fit) -> list[Row]:
-        saved = self.checkpoints / f"{fit.name}_epochs{self.settings['epochs']}.json"
-        if fit is self.fits[-1] or not saved.exists():
-            self.learner.fit(fit.train, self.checkpoints / f"{fit.name}.pt")
-            write_json(saved, self.learner.predict(fit.test) if fit.test else [])
-        classes = TASKS.get(self.task)
-        return [
-            {"subject": scan["subject"], "image": scan["image"], "scan": scan, "fit": fit.name, "repeat": fit.repeat}
-            | cells
-            | ({"truth": classes[scan["target"]]} if classes else {})
-            for scan, cells in zip(fit.test, read_json(saved), strict=True)
-        ]
+    def _saved(self, fit: Fit, what: str = "") -> Path:
+        return self.checkpoints / f"{fit.name}_epochs{self.settings['epochs']}{what}.json"
 
-    def _write_split(self) -> None:
-        rows = (
-            {**scan, "fit": fit.name, "split": side}
-            for fit in self.fits
-            for side, scans in (("train", fit.train), ("test", fit.test))
-            for scan in scans
-        )
-        write_table(self.folder / "split.csv", ("subject", "image", "fit", "split"), rows)
+    def _run_fit(self, fit: Fit) -> None:
+        began, checkpoint = time.perf_counter(), self.checkpoints / f"{fit.name}.pt"
+        with log_epochs(self.learner.trainer, self.folder / "tensorboard" / fit.name):
+            self.learner.fit(fit, checkpoint)
+        if ranks.rank() == 0:
+            history = self.learner.trainer.history
+            seconds = sum(epoch["seconds"] for epoch in history) or time.perf_counter() - began
+            write_json(self._saved(fit, "_log"), {"seconds": seconds, "history": history})
+            write_json(self._saved(fit), self.learner.predict(fit.test) if fit.test else [])
+            if not self.keep_model:
+                checkpoint.unlink(missing_ok=True)
 
-    def _write_scores(self, rows: list[Row]) -> None:
+    def _write_results(self, fits: list[Fit], settings: dict[str, Any]) -> None:
+        logs = {fit.name: read_json(path) for fit in fits if (path := self._saved(fit, "_log")).exists()}
+        write_history(self.folder, {name: log["history"] for name, log in logs.items()})
+        self.learner.illustrate(fits[-1].train[0], self.folder)
+        if self.keep_model:
+            write_bundle(
+                self.folder,
+                template=self.template,
+                network=self.learner.trainer.network,
+                files=self.files,
+                settings=settings,
+                people=remember([*fits[-1].train, *fits[-1].validation]),
+            )
         place = {scan["origin"]: index for index, scan in enumerate(self.scans)}
-        rows = sorted(rows, key=lambda row: (row["repeat"], place[row["scan"]["origin"]]))
-        columns = [*result_columns(TASKS.get(self.task, ())), *truth_columns(self.task), "repeat", "fit"]
-        write_table(self.folder / "predictions.csv", columns, rows)
-        repeats = [[row for row in rows if row["repeat"] == repeat] for repeat in range(rows[-1]["repeat"] + 1)]
-        write_metrics(self.folder, self.task, repeats, folds=self.settings["folds"], repeats=len(repeats))
+        rows = [row for fit in fits for row in held_out_rows(fit, read_json(self._saved(fit)))]
+        write_scores(
+            self.folder,
+            self.task,
+            sorted(rows, key=lambda row: (row["repeat"], place[row["scan"]["origin"]])),
+            folds=settings["folds"],
+            repeats=settings["repeats"],
+            learning_seconds=round(sum(log["seconds"] for log in logs.values()) / len(logs), 2),
+        )
+        log_scores(self.folder / "tensorboard", read_json(self.folder / "metrics.json"))
+        shutil.rmtree(self.folder / "cache", ignore_errors=True)  # it holds images, and the folder is made to be shared
+
+
+def write_split(folder: Path, fits: list[Fit]) -> None:
+    rows = (
+        {**scan, "fit": fit.name, "split": side}
+        for fit in fits
+        for side in ("train", "validation", "test")
+        for scan in getattr(fit, side)
+    )
+    write_table(folder / "split.csv", ("subject", "image", "fit", "split"), rows)

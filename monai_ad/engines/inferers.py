@@ -10,7 +10,7 @@ from monai_ad.networks.precision import autocast
 
 
 class BoxInferer(Inferer):
-    """Run the classifier in the device's precision."""
+    """Run a network in the device's precision."""
 
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
         with autocast(inputs.device):

@@ -15,6 +15,7 @@ from ignite.engine import Engine, Events
 from ignite.handlers import ProgressBar
 from tqdm import tqdm
 
+from monai_ad.engines import ranks
 from monai_ad.engines.trained import describe, read_record
 from monai_ad.errors import InputError
 from monai_ad.io.files import digest, output_folder, read_json, write_json
@@ -28,6 +29,8 @@ from monai_ad.reports.overlay import overlay
 from monai_ad.reports.page import VOLUME_COLUMNS, write_report
 
 OUTPUTS = ("results.csv", "report.html", "predictions.csv", "metrics.json")
+#: Settings that a folder's record leaves out while they have these values.
+_USUAL = {"method": "network", "strip": "network"}
 
 
 def result_columns(classes: Sequence[str]) -> list[str]:
@@ -59,16 +62,20 @@ class Results:
         scans: list[Row],
         output_dir: str | None,
         bundle_root: str,
-        settings: Any = None,
+        settings: Mapping[str, Any] | None = None,
         overwrite: bool = False,
     ) -> None:
         self.scans, self.folder = scans, output_folder(output_dir)
         self.record = read_record(bundle_root)
         self.classes = TASKS.get(self.record["settings"]["task"], ())
         self._names = _map_names(scans)
-        self._claim([digest(*sorted(Path(str(bundle_root), "models").glob("*.pt"))), settings], overwrite)
-        #: The rows that still have to be run.
-        self.pending = list({_key(row): row for row in scans if not self._finished(row)}.values())
+        pending = []
+        if ranks.rank() == 0:
+            given = {key: value for key, value in (settings or {}).items() if value != _USUAL.get(key, "")}
+            self._claim([digest(*sorted(Path(str(bundle_root), "models").glob("*.pt"))), given], overwrite)
+            pending = list({_key(row): row for row in scans if not self._finished(row)}.values())
+        #: The rows that this rank still has to run.
+        self.pending = ranks.share(ranks.gather(pending)[0])
 
     def _claim(self, model: list[Any], overwrite: bool) -> None:
         job, records = self.folder / RECORDS / "model.json", self.folder / RECORDS / "scans"
@@ -92,9 +99,16 @@ class Results:
 
     def _finished(self, row: Row) -> bool:
         saved = read_json(self._path(row)) if self._path(row).exists() else {}
-        if saved.get("stamp") != _stamp(row) or saved["cells"]["status"] == "failed":
+        if saved.get("stamp") != self._stamp(row) or saved["cells"]["status"] == "failed":
             return False
         return all((self.folder / saved["cells"][kind]).exists() for kind in ("dseg", "mask"))
+
+    def _stamp(self, row: Row) -> str:
+        """What changes when one of a scan's files does, or a covariate that the model uses."""
+        sources: list[Any] = [row.get("files", row["image"]), *([row["mask"]] if "mask" in row else [])]
+        stats = [file.stat() for source in sources for file in files_of(source) if file.exists()]
+        age = [row.get("age")] if self.record["settings"].get("covariates") else []
+        return hashlib.sha256(repr([*((stat.st_size, stat.st_mtime_ns) for stat in stats), *age]).encode()).hexdigest()
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(
@@ -116,7 +130,7 @@ class Results:
             tqdm.write(f"check: {output['message']}", file=sys.stderr)
         elif output["status"] == "ok" and self.classes:
             cells |= prediction_cells(self.classes, output["pred"].tolist())
-        write_json(self._path(row), {"stamp": _stamp(row), "cells": cells, "picture": picture})
+        write_json(self._path(row), {"stamp": self._stamp(row), "cells": cells, "picture": picture})
 
     def write(self) -> list[Row]:
         """Write the table and the report, and return the table's rows."""
@@ -134,7 +148,9 @@ class Results:
 
     def finish(self) -> None:
         """Write the table and the report, and then raise one line for each scan that failed."""
-        refuse_failed(self.write())
+        ranks.wait()
+        if ranks.rank() == 0:
+            refuse_failed(self.write())
 
 
 def refuse_failed(rows: Sequence[Mapping[str, Any]]) -> None:
@@ -145,13 +161,6 @@ def _key(row: Row) -> str:
     """What tells one scan's job from another's."""
     job = [row["image"], sorted(row.get("files", []))[:1], row.get("mask"), row.get("space")]
     return hashlib.sha256(json.dumps(job).encode()).hexdigest()[:20]
-
-
-def _stamp(row: Row) -> str:
-    """What changes when one of a scan's files does."""
-    sources: list[Any] = [row.get("files", row["image"]), *([row["mask"]] if "mask" in row else [])]
-    stats = [file.stat() for source in sources for file in files_of(source) if file.exists()]
-    return hashlib.sha256(repr([(stat.st_size, stat.st_mtime_ns) for stat in stats]).encode()).hexdigest()
 
 
 def _map_names(scans: Sequence[Row]) -> dict[str, str]:

@@ -15,12 +15,13 @@ from monai_ad.io.files import atomic, digest, read_json, write_json, write_text
 from monai_ad.io.manifest import refuse
 from monai_ad.io.weights import save_tensors
 from monai_ad.labels import TASKS
+from monai_ad.transforms.atlas_slices import listed
 
 FORMAT_VERSION = 1
 RECORD = "models/training.json"
 SEGMENTATION, CLASSIFICATION = "brain_tissue_segmentation", "alzheimer_classification"
-#: The settings without which a config would build another network.
-_SHAPING = ("task", "backbone", "stages")
+#: The settings that belong to one run's files and people, and that its bundle's configs do not inherit.
+_PASSING = ("axes", "folds", "repeats", "weights", "label_maps")
 _PACKAGES = ("monai-ad", "monai", "torch", "timm", "pytorch-ignite", "numpy", "scikit-learn", "nibabel")
 
 
@@ -44,13 +45,35 @@ def read_record(bundle: str | Path) -> dict[str, Any]:
 
 def segmenter_files(bundle: str | Path, fits: Sequence[Fit]) -> dict[str, str]:
     """The weights and atlas of a tissue run, or of the ``default`` one. It must not have seen who ``fits`` score."""
-    root = shipped(SEGMENTATION) if bundle == "default" else Path(str(bundle))
+    root = _segmenter_root(bundle)
     record = read_record(root)
     if record["settings"]["task"] != "tissue":
         raise InputError(f"{root}: is a classifier, and the segmenter must be a tissue run")
-    scored = [row for fit in fits if fit.repeat == 0 for row in fit.test]
-    refuse(leaks(scored, record["people"], model="the segmenter"))
+    scored = {row["origin"]: row for fit in fits for row in fit.test}
+    refuse(leaks(list(scored.values()), record["people"], model="the segmenter"))
     return {"segmenter.pt": str(root / "models/model.pt"), "atlas.pt": str(root / "models/atlas.pt")}
+
+
+def segmenter_settings(bundle: str | Path, *, needs_structures: bool) -> dict[str, Any]:
+    """How the segmenter ``bundle``, or ``kmeans``, differs from the shipped one."""
+    settings = read_record(_segmenter_root(bundle))["settings"]
+    if settings.get("architecture") != "unet2d":
+        return {"method": "kmeans"} if bundle == "kmeans" else {}
+    if needs_structures:
+        raise InputError(f"{bundle}: a 2D U-Net has no hippocampus for the default classifier; add --preset or --input")
+    return {key: settings[key] for key in ("architecture", "strip", "width", "size", "clahe")}
+
+
+def _segmenter_root(bundle: str | Path) -> Path:
+    return shipped(SEGMENTATION) if bundle in ("default", "kmeans") else Path(str(bundle))
+
+
+def completed(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """``settings``, with the values that release 0.1.0 used for those that it did not record."""
+    own: dict[str, Any] = {"architecture": "temporal", "optimizer": "adam", "input": "whole", "segmenter_settings": {}}
+    if settings["task"] == "tissue":
+        own = {"architecture": "unet3d", "optimizer": "muon", "strip": "network"}
+    return {**own, "schedule": "linear", "validation_share": 0, **settings}
 
 
 def recorded_weights(weights: str) -> str:
@@ -90,9 +113,12 @@ def write_bundle(
         name: tensor.cpu().clone(memory_format=torch.contiguous_format) for name, tensor in network.state_dict().items()
     }
     save_tensors(folder / "models/model.pt", state)
-    for name in ("inference.json", "train.json", "evaluate.json"):
-        config = read_json(template / "configs" / name)
-        write_json(folder / "configs" / name, config | {key: settings[key] for key in _SHAPING if key in config})
+    for path in sorted(set((template / "configs").glob("*.json")) - {template / "configs/metadata.json"}):
+        config = read_json(path)
+        inherited = {key: value for key, value in settings.items() if key in config and key not in _PASSING}
+        if "segmenter" in config and inherited.pop("segmenter_settings", None) == {"method": "kmeans"}:
+            inherited["segmenter"] = "kmeans"
+        write_json(folder / "configs" / path.name, config | inherited)
     versions = {name: metadata.version(name) for name in _PACKAGES}
     record = {"format_version": FORMAT_VERSION, "settings": settings, "packages": versions, "people": people}
     write_json(folder / "configs/metadata.json", _metadata(template, record))
@@ -105,7 +131,16 @@ def _metadata(template: Path, record: Mapping[str, Any]) -> dict[str, Any]:
     """The template's metadata, with this model's classes and without the template's data and scores."""
     meta = read_json(template / "configs/metadata.json")
     meta["data_source"] = describe(record)
-    if classes := TASKS.get(record["settings"]["task"]):
-        output = meta["network_data_format"]["outputs"]["pred"]
+    settings, tensors = completed(record["settings"]), meta["network_data_format"]
+    image, output = tensors["inputs"]["image"], tensors["outputs"]["pred"]
+    classes = TASKS.get(settings["task"])
+    if settings["architecture"] == "slices":
+        names = {str(index): "{} {:g} mm".format(*place) for index, place in enumerate(listed(settings["slices"]))}
+        image.update(spatial_shape=[settings["size"]] * 2, num_channels=len(names), channel_def=names)
+        image["value_range"] = [0, 1]
+    if settings["architecture"] == "unet2d":
+        image.update(spatial_shape=[settings["size"]] * 2, value_range=[])
+        output["spatial_shape"], classes = image["spatial_shape"], ("background", "GM", "WM", "CSF")
+    if classes:
         output.update(num_channels=len(classes), channel_def={str(index): name for index, name in enumerate(classes)})
     return meta

@@ -11,30 +11,45 @@ from typing import Any
 
 from monai.bundle import ConfigWorkflow
 
+from monai_ad.engines import ranks
+from monai_ad.engines.settings import check_values
 from monai_ad.errors import InputError, report
 from monai_ad.io.files import read_json
 from monai_ad.io.geometry import check_axes
 from monai_ad.networks.precision import pick_device
 
-#: The settings that are whole numbers, with their minimums.
-_COUNTS = {"epochs": 0, "folds": 0, "repeats": 1, "seed": 0, "batch_size": 1, "views": 1, "synthetic_per_batch": 0}
 
+def open_workflow(bundle: str | Path, config: str, *, preset: str | None = None, **overrides: Any) -> ConfigWorkflow:
+    """The initialised workflow of ``bundle``'s ``config``. Overrides go before the preset.
 
-def open_workflow(bundle: str | Path, config: str, **overrides: Any) -> ConfigWorkflow:
-    """The initialised workflow of ``bundle``'s ``config``. Overrides that are None are left out.
-
-    Paths are made absolute, and other text that MONAI would evaluate is refused.
+    Those that are None are left out, paths are made absolute, and whatever else MONAI would evaluate is refused.
     """
     values: dict[str, Any] = {}
     for key, value in {"bundle_root": Path(bundle), **overrides}.items():
-        if isinstance(value, str) and value.startswith(("$", "@", "%")):
+        if _is_code(value):
             raise InputError(f"{key} {value!r} is not a valid value")
         if value is not None:
             values[key] = [_plain(item) for item in value] if isinstance(value, list) else _plain(value)
     logging.getLogger("monai.bundle.workflows").setLevel(logging.WARNING)
-    workflow = ConfigWorkflow(str(Path(bundle, "configs", config)), workflow_type=None, **values)
+    chosen = read_preset(bundle, preset) if preset else {}
+    workflow = ConfigWorkflow(str(Path(bundle, "configs", config)), workflow_type=None, **chosen | values)
     workflow.initialize()
     return workflow
+
+
+def read_preset(bundle: str | Path, name: str) -> dict[str, Any]:
+    presets = {path.stem: path for path in sorted(Path(bundle, "configs/presets").glob("*.json"))}
+    if name not in presets:
+        raise InputError(f"no preset {name!r} for this task: use {' or '.join(presets)}")
+    return read_json(presets[name])
+
+
+def _is_code(value: Any) -> bool:
+    if isinstance(value, dict):
+        return "_target_" in value or _is_code(list(value.values()))
+    if isinstance(value, list | tuple):
+        return any(map(_is_code, value))
+    return isinstance(value, str) and value.startswith(("$", "@", "%"))
 
 
 def _plain(value: Any) -> Any:
@@ -42,7 +57,7 @@ def _plain(value: Any) -> Any:
 
 
 def prepare() -> None:
-    """Start a config: report faults in the user's input as plain lines, and check the overrides.
+    """Start a config: report faults in the user's input as plain lines, check the overrides, and join other ranks.
 
     MONAI gives a config no handle on its own workflow, so that is found among the callers.
     """
@@ -61,9 +76,5 @@ def _check_settings(config: dict[str, Any], folder: Path) -> None:
         raise InputError(f"unknown setting {key}" + (f": did you mean {guess[0]}?" if guess else ""))
     plain = {key: value for key, value in config.items() if not str(value).startswith(("$", "@"))}
     check_axes(plain.get("axes"))
-    pick_device(plain.get("device"))
-    if not isinstance(plain.get("overwrite", False), bool):
-        raise InputError(f"overwrite takes no value but True or False, and was given {plain['overwrite']!r}")
-    for key, least in _COUNTS.items():
-        if key in plain and (type(plain[key]) is not int or plain[key] < least):
-            raise InputError(f"{key} must be a whole number of at least {least}, not {plain[key]!r}")
+    check_values(plain)
+    ranks.join(pick_device(plain.get("device")))

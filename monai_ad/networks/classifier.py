@@ -18,12 +18,15 @@ class TemporalLobeClassifier(nn.Module):
     A frozen tissue network segments the box. A 32 mm square around each hippocampus is taken from the image and the
     tissue maps, with the left side mirrored. Three blocks of features come from it, each averaged over both sides:
     the backbone's feature maps of three 3 mm slices on a 4 x 4 grid, the tissue maps on a 4 mm grid, and the share of
-    hippocampus in hippocampus plus temporal horn.
+    hippocampus in hippocampus plus temporal horn. A box that holds only one tissue is not segmented again: it gives
+    the first block, and itself on the 4 mm grid.
 
     Args:
         task: decides the classes.
         backbone: a timm model.
         stages: which of the backbone's feature maps are used.
+        input: ``whole``, or the one tissue that the boxes hold.
+        covariates: ``age`` adds ``age_slope``, the change in each logit for a year of age.
     """
 
     mean: Tensor
@@ -35,23 +38,28 @@ class TemporalLobeClassifier(nn.Module):
         task: str = "binary",
         backbone: str = "resnet18.a1_in1k",
         stages: Sequence[int] = (3,),
+        input: str = "whole",
+        covariates: str | None = None,
     ) -> None:
         super().__init__()
         self.segmenter = TissueNet().requires_grad_(False).eval()
-        self.backbone, self.stages = backbone, list(stages)
+        self.backbone, self.stages, self.whole = backbone, list(stages), input == "whole"
         self.trunk = create_trunk(backbone, weights="none", stages=stages)
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(self.trunk.pretrained_cfg[name]).view(1, 3, 1, 1))
         self.tissues = [int(t) for t in (Tissue.GM, Tissue.WM, Tissue.CSF, Tissue.HIPPOCAMPUS, Tissue.VENTRICLE)]
         #: The sizes of the feature blocks, which the head's fit weights equally.
-        self.blocks = [16 * sum(self.trunk.feature_info.channels()), 4 * 8 * 2 * 8, 1]
+        self.blocks = [16 * sum(self.trunk.feature_info.channels()), *([4 * 128, 1] if self.whole else [128])]
+        if covariates:
+            self.register_buffer("age_slope", torch.zeros(len(classes_of(task))))
         self.head = nn.Linear(sum(self.blocks), len(classes_of(task)))
         nn.init.zeros_(self.head.weight)
 
     def start_from(self, *, weights: str, segmenter: str) -> "TemporalLobeClassifier":
         """Load the weights that training starts from: the backbone's (see ``create_trunk``) and the segmenter's."""
         self.trunk = create_trunk(self.backbone, weights=weights, stages=self.stages)
-        load_weights(self.segmenter, segmenter)
+        if self.whole:
+            load_weights(self.segmenter, segmenter)
         return self
 
     def train(self, mode: bool = True) -> "TemporalLobeClassifier":
@@ -61,17 +69,25 @@ class TemporalLobeClassifier(nn.Module):
 
     def features(self, box: Tensor) -> Tensor:
         """The feature blocks of each box, side by side."""
+        if not self.whole:
+            tissue = self._sides(box)[:, :, 0].clamp(0, 1.25) / 1.25
+            return torch.cat([self._encode(tissue), self._grid(tissue.mean(1, keepdim=True))], 1).float()
         padded = F.pad(box, [0, 0, 3, 3, 0, 0], mode="reflect")
         maps = self.segmenter.refine(padded, self.segmenter.coarse(padded)).softmax(1)[:, self.tissues, :, 3:13]
         white = (box * maps[:, 1:2]).sum((2, 3, 4), keepdim=True) / (maps[:, 1:2].sum((2, 3, 4), keepdim=True) + 1)
-        both = torch.cat([box / white.clamp_min(0.1), maps], 1)[..., 16:48]
-        image, gm, wm, csf, hippocampus, horn = torch.stack([both[:, :, 60:92], both[:, :, 4:36].flip(2)], 1).unbind(2)
+        image, gm, wm, csf, hippocampus, horn = self._sides(torch.cat([box / white.clamp_min(0.1), maps], 1)).unbind(2)
         brain = (image * (gm + wm + hippocampus)).clamp(0, 1.25) / 1.25
         tissues = torch.stack([gm, csf, hippocampus, horn], 2).mean(1)
-        grid = F.avg_pool3d(tissues, (6, 5, 6), (4, 5, 4), (1, 0, 1))
         volumes = tissues.sum((2, 3, 4)) + 1
         occupancy = volumes[:, 2:3] / (volumes[:, 2:3] + volumes[:, 3:4])
-        return torch.cat([self._encode(brain), grid.flatten(1), occupancy], 1).float()
+        return torch.cat([self._encode(brain), self._grid(tissues), occupancy], 1).float()
+
+    def _sides(self, box: Tensor) -> Tensor:
+        """The squares (B, side, C, X, Y, Z) around the right and the mirrored left hippocampus."""
+        return torch.stack([box[:, :, 60:92, :, 16:48], box[:, :, 4:36, :, 16:48].flip(2)], 1)
+
+    def _grid(self, maps: Tensor) -> Tensor:
+        return F.avg_pool3d(maps, (6, 5, 6), (4, 5, 4), (1, 0, 1)).flatten(1)
 
     def _encode(self, sides: Tensor) -> Tensor:
         """Backbone features of (B, side, X, Y, Z), averaged over sides and slices."""

@@ -15,8 +15,9 @@ def fit_head(
     blocks: Sequence[int],
     ridge: float,
     invariance: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The weight and bias of a linear layer from features to calibrated class logits.
+    covariates: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The weight and bias of a linear layer from features to calibrated class logits, and the covariates' weights.
 
     One score is fitted for each mask in ``held_out``, without those scans. A logistic regression on the held-out
     scans' scores turns a score into logits, and the layer holds the mean of the scores.
@@ -29,6 +30,7 @@ def fit_head(
         blocks: the sizes of the feature blocks. Each block is scaled to the same total variance.
         ridge: the penalty on the weights, for features whose total variance is 1.
         invariance: how much more than in plain augmentation a score is penalised for differing between views.
+        covariates: values (scans, any number) that join the score in the logistic regression.
     """
     means = views.mean(1, keepdims=True)
     variances = np.split(means[:, 0].var(0), np.cumsum(blocks)[:-1])
@@ -39,14 +41,16 @@ def fit_head(
         model = Ridge(ridge * count, copy_X=False).fit(np.concatenate(samples[~out]), np.repeat(severity[~out], count))
         lines.append(np.append(model.coef_ * scale, model.intercept_))
         scores.append(views[out, 0] @ lines[-1][:-1] + lines[-1][-1])
-    slope, bias = _calibrate(np.concatenate(scores), np.concatenate([targets[out] for out in held_out]))
+    order = np.concatenate([np.flatnonzero(out) for out in held_out])
+    slopes, bias = _calibrate(np.column_stack([np.concatenate(scores), covariates[order]]), targets[order])
     line = np.mean(lines, 0)
-    return np.outer(slope, line[:-1]), slope * line[-1] + bias
+    return np.outer(slopes[:, 0], line[:-1]), slopes[:, 0] * line[-1] + bias, slopes[:, 1:]
 
 
-def _calibrate(scores: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's logit as a line in the score."""
-    spread = scores.std() + 1e-6
-    model = LogisticRegression().fit(scores[:, None] / spread, targets)
-    slope, bias = model.coef_[:, 0] / spread, model.intercept_
-    return (slope, bias) if len(slope) > 1 else (np.append(0, slope), np.append(0, bias))
+def _calibrate(values: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's logit as a linear function of ``values`` (scans, columns)."""
+    centre, spread = values.mean(0), values.std(0) + 1e-6
+    model = LogisticRegression().fit((values - centre) / spread, targets)
+    slopes = model.coef_ / spread
+    bias = model.intercept_ - slopes @ centre
+    return (slopes, bias) if len(slopes) > 1 else (np.vstack([0 * slopes, slopes]), np.append(0, bias))

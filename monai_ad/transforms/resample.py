@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import torch
 import torch.nn.functional as F
+from monai.data import MetaTensor
 from numpy.typing import ArrayLike
 from torch import Tensor
 
@@ -70,6 +71,13 @@ def sample(volume: Tensor, points: Tensor, *, mode: str = "bilinear", padding: s
     grid = torch.addcmul(1 / size - 1, points, 2 / size).reshape(1, 1, 1, -1, 3)
     values = F.grid_sample(volume.permute(0, 3, 2, 1)[None], grid, mode, padding, align_corners=False)
     return values.reshape(len(volume), *points.shape[:-1])
+
+
+def values_at(image: MetaTensor, points: np.ndarray, to_scan: np.ndarray, mode: str) -> Tensor:
+    """The first channel of ``image`` at ``points``, which ``to_scan`` takes to the image's millimetres."""
+    matrix = np.linalg.solve(image.affine.numpy(), to_scan)
+    voxels = torch.from_numpy(points @ matrix[:3, :3].T + matrix[:3, 3]).float()
+    return sample(image.as_tensor().float(), voxels, mode=mode)[0]
 
 
 def shifted(affine: np.ndarray, start: ArrayLike, scale: float = 1.0) -> np.ndarray:

@@ -16,7 +16,7 @@ from monai_ad.labels import Tissue
 from monai_ad.transforms import corruption as random
 from monai_ad.transforms.atlas import T88_TO_ICBM152
 from monai_ad.transforms.intensity import CEILING
-from monai_ad.transforms.resample import resample, sample
+from monai_ad.transforms.resample import resample, sample, values_at
 
 #: Voxels of the box to millimetres of T88, whose midline is at x = 1.5. The slices lie at y = -33 to -24.
 BOX_AFFINE = nib.affines.from_matvec(np.eye(3), [-46, -33, -42])
@@ -24,20 +24,22 @@ BOX_SHAPE = (96, 10, 64)
 
 
 class CutTemporalBoxd(MapTransform):
-    """Replace the conformed ``image`` with its stripped, aligned box."""
+    """Replace ``image`` with the stripped, aligned box of the conformed ``head``, and add its ``tissue`` codes."""
 
     def __init__(self) -> None:
         super().__init__("image")
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        head, affine = data["image"], data["alignment"].to_scan @ T88_TO_ICBM152 @ BOX_AFFINE
-        if data["grid"].contains(np.indices(BOX_SHAPE).T, affine).mean() < 0.8:
+        head, affine = data["head"], data["alignment"].to_scan @ T88_TO_ICBM152 @ BOX_AFFINE
+        voxels = np.moveaxis(np.indices(BOX_SHAPE), 0, -1)
+        if data["grid"].contains(voxels, affine).mean() < 0.8:
             raise Implausible("the scan does not cover the hippocampi (y = -33 to -24 mm in T88)")
         box = resample(head.as_tensor(), head.affine.numpy(), affine, BOX_SHAPE)
         if "space" not in data:
             cavity = 1 - data["pred"].as_tensor()[Tissue.BACKGROUND, None]
             box = box * resample(cavity, data["pred"].affine.numpy(), affine, BOX_SHAPE).cpu()
-        return {**data, "image": MetaTensor(box.contiguous(), affine=torch.from_numpy(affine))}
+        tissue = {"tissue": values_at(data["dseg"], voxels, affine, "nearest")[None].byte()} if "dseg" in data else {}
+        return {**data, **tissue, "image": MetaTensor(box.contiguous(), affine=torch.from_numpy(affine))}
 
 
 def vary_boxes(boxes: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from monai.data import MetaTensor
 from monai.transforms import MapTransform
 from torch import Tensor
 
-from monai_ad.labels import DSEG, Tissue
+from monai_ad.labels import DSEG, INPUTS, Tissue
 from monai_ad.transforms.load import Grid
 from monai_ad.transforms.resample import covering_box, resample, shifted
 
@@ -42,6 +42,18 @@ class TissueMapd(MapTransform):
             "dseg": MetaTensor(dseg[None], affine=torch.from_numpy(grid.affine), meta=meta),
             "volumes": volumes,
         }
+
+
+class KeepTissued(MapTransform):
+    """Blank ``image`` wherever the codes under ``tissue`` are not those of ``input``: gm, wm, csf or whole."""
+
+    def __init__(self, key: str = "image", *, input: str) -> None:
+        super().__init__(key)
+        self.code = INPUTS[input]
+
+    def __call__(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
+        kept = {key: data[key] * (data["tissue"] == int(self.code)) for key in self.keys if self.code}
+        return {**data, **kept}
 
 
 def _turned(shape: tuple[int, ...], turn: np.ndarray) -> tuple[int, ...]:
