@@ -64,8 +64,22 @@ SCHEMES = {
             Tissue.VENTRICLE: [4, 11, 49, 50, 51, 52],
         },
     ),
-    "dseg": _scheme(set(), {Tissue.BACKGROUND: [0], Partial.ANY_GM: [1], Tissue.WM: [2], Partial.ANY_CSF: [3]}),
+    "dseg": _scheme(
+        set(), {Tissue.BACKGROUND: [0], Partial.ANY_GM: [1], Tissue.WM: [2], Partial.ANY_CSF: [3], Partial.IGNORE: [9]}
+    ),
 }
+#: Conventions whose codes do not identify them, as other maps use the same numbers for other tissues.
+FSL_FAST = _scheme(set(), {Tissue.BACKGROUND: [0], Partial.ANY_CSF: [1], Partial.ANY_GM: [2], Tissue.WM: [3]})
+MRBRAINS = _scheme(
+    set(),
+    {
+        Tissue.BACKGROUND: [0],
+        Partial.ANY_GM: [1, 2],
+        Tissue.WM: [3, 4],
+        Partial.ANY_CSF: [5, 6],
+        Partial.IGNORE: [7, 8, 9, 10],
+    },
+)
 
 TASKS = {
     "binary": ("normal", "impaired"),
@@ -86,6 +100,8 @@ _SPELLINGS = {
     "impaired": ("impaired",),
 }
 DIAGNOSES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings}
+#: Numbers are left out, because cohorts disagree on what they mean.
+SEXES = {**dict.fromkeys(("f", "female", "woman", "w"), "F"), **dict.fromkeys(("m", "male", "man"), "M")}
 
 
 def classes_of(task: str) -> tuple[str, ...]:

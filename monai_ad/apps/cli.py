@@ -65,6 +65,31 @@ def segment(
     return _Job("segment", locals())
 
 
+@_typed("months", "overwrite")
+def cohort(
+    kind: str,
+    root: str,
+    *,
+    output: str,
+    tables: str | None = None,
+    months: int = 36,
+    visits: str = "all",
+    overwrite: bool = False,
+) -> _Job:
+    """Turn a cohort's download into a manifest, and print its demographics.
+
+    Args:
+        kind: adni, aibl, oasis1, oasis2, mrbrains18 or bids.
+        root: the folder of the download.
+        output: the manifest to write.
+        tables: the cohort's clinical table, or a folder of them, if they are not under the root.
+        months: the follow-up within which MCI must turn into dementia to count as pMCI.
+        visits: all, or first for one scan of each person.
+        overwrite: replace another file at the output's path.
+    """
+    return _Job("cohort", locals())
+
+
 @_typed("folds", "repeats", "epochs", "seed")
 def train(
     manifest: str,
@@ -125,5 +150,5 @@ def evaluate(
 
 def main() -> None:
     sys.excepthook = report
-    commands = {command.__name__: command for command in (predict, segment, train, evaluate)}
+    commands = {command.__name__: command for command in (predict, segment, cohort, train, evaluate)}
     fire.Fire(commands, name="monai-ad", serialize=lambda result: result._run() if isinstance(result, _Job) else result)

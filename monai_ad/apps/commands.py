@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from monai_ad.apps.cohort import write_cohort
 from monai_ad.cohorts.labelled import manifest_path
 from monai_ad.engines.trained import CLASSIFICATION, SEGMENTATION, read_record, shipped
 from monai_ad.engines.workflow import open_workflow
@@ -17,6 +18,10 @@ def predict(inputs: Sequence[str], *, output: str, model: str | None = None, **o
 
 def segment(inputs: Sequence[str], *, output: str, model: str | None = None, **options: Any) -> None:
     _infer(_bundle(model, "tissue"), inputs, output, options)
+
+
+def cohort(**arguments: Any) -> None:
+    write_cohort(**arguments)
 
 
 def train(manifest: str, *, output: str, task: str = "binary", **options: Any) -> None:

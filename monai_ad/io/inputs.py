@@ -10,7 +10,7 @@ from monai_ad.errors import InputError
 from monai_ad.io.dicom import t1_series
 from monai_ad.io.itk_formats import is_dicom
 from monai_ad.io.manifest import Row, read_manifest
-from monai_ad.io.scans import SUFFIXES
+from monai_ad.io.scans import SUFFIXES, scans_among
 from monai_ad.io.tables import TABLE_SUFFIXES
 
 logger = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ def _row(path: Path) -> Row:
     return {"subject": entity[0] if entity else stem(path), "image": str(path)}
 
 
-def _bids(root: Path) -> list[Row]:
+def bids_scans(root: Path) -> list[Row]:
     """The T1 images of a BIDS root, or of a subject, session or anat folder."""
     folders = ("sub-*/anat", "sub-*/ses-*/anat", "ses-*/anat", "anat", *(["."] if root.name == "anat" else []))
     return [_row(path) for path in sorted(p for folder in folders for p in root.glob(f"{folder}/sub-*_T1w.nii*"))]
@@ -59,13 +59,12 @@ def _bids(root: Path) -> list[Row]:
 def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Row]:
     if folder.resolve() in above:
         return
-    if rows := _bids(folder):
+    if rows := bids_scans(folder):
         yield from rows
         return
     entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
-    scans = [entry for entry in entries if entry.name.lower().endswith(SUFFIXES) and not entry.is_dir()]
-    yield from (_row(scan) for scan in scans if not (scan.suffix == ".img" and scan.with_suffix(".hdr").exists()))
-    if any(entry.is_file() and is_dicom(entry) for entry in set(entries) - set(scans) if entry.name != "DICOMDIR"):
+    yield from (_row(folder / name) for name in scans_among([entry.name for entry in entries if not entry.is_dir()]))
+    if any(entry.is_file() and is_dicom(entry) for entry in entries if entry.name != "DICOMDIR"):
         yield from _dicom_rows(folder)
     for entry in entries:
         if entry.is_dir() and not (entry.name == "maps" and (folder / RECORDS).exists()):

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,12 @@ class Scan:
 def name_of(source: Source) -> str:
     """The path by which messages refer to ``source``."""
     return str(source if isinstance(source, str | Path) else Path(source[0]).parent)
+
+
+def scans_among(names: Collection[str]) -> list[str]:
+    """The files of a folder that are scans. A header stands for its pair of files."""
+    scans = {name for name in names if name.lower().endswith(SUFFIXES)}
+    return sorted(name for name in scans if not (name.endswith(".img") and f"{name[:-4]}.hdr" in scans))
 
 
 def files_of(source: Source) -> list[Path]:
