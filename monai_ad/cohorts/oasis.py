@@ -64,7 +64,7 @@ def _rows(download: Download, release: str, table: str, images: dict[str, Path])
         raise InputError(f"{download.root}: holds no T1 images of OASIS-{release} (folders OAS{release}_####_MR#)")
     column = {"1": "id", "2": "mriid"}[release]
     records: dict[str, list[Record]] = {}
-    tables = download.given_tables() or download.own_tables()
+    tables = download.given_tables() if download.tables else download.own_tables()
     for record in read_records(tables, {column, "mf", "age", "cdr"}, lambda names: {column, "cdr"} <= names):
         visit = record.cells.get(column, "").upper()
         if _VISIT.fullmatch(visit) and visit[3] == release:
