@@ -41,6 +41,16 @@ def roc(member: np.ndarray, score: np.ndarray, weights: np.ndarray) -> tuple[np.
     return false / false[:, -1:], true / true[:, -1:]
 
 
+def roc_curves(scored: Predictions) -> dict[int, np.ndarray]:
+    """The curve (2, thresholds) of each class that has one, over the scans of all repeats together."""
+    members = {index: scored.truth == index for index in scored.positives}
+    return {
+        index: np.concatenate(roc(member, scored.probability[:, index], np.ones((1, len(member)))))
+        for index, member in members.items()
+        if 0 < member.sum() < len(member)
+    }
+
+
 def _equal_error(false: np.ndarray, true: np.ndarray) -> np.ndarray:
     """The false positive rate where the curve's straight pieces make it equal to the false negative rate."""
     gap, draws = false + true - 1, np.arange(len(false))

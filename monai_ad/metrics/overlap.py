@@ -22,8 +22,8 @@ def dice(first: np.ndarray, second: np.ndarray) -> float:
 
 def volume_similarity(first: np.ndarray, second: np.ndarray) -> float:
     """1 - |A - B| / (A + B) for the volumes of two masks."""
-    one, other = np.count_nonzero(first), np.count_nonzero(second)
-    return float(1 - abs(one - other) / max(one + other, 1))
+    one, other = int(np.count_nonzero(first)), int(np.count_nonzero(second))
+    return 1 - abs(one - other) / max(one + other, 1)
 
 
 def hausdorff95(first: np.ndarray, second: np.ndarray, affine: np.ndarray) -> float | None:
