@@ -64,7 +64,7 @@ def _close_and_fill(mask: np.ndarray, element: np.ndarray) -> np.ndarray:
     if not mask.any():
         return mask > 0
     margin = max(element.shape) // 2 + 1
-    closed = cv2.morphologyEx(cv2.copyMakeBorder(mask, *[margin] * 4, cv2.BORDER_CONSTANT), cv2.MORPH_CLOSE, element)
+    closed = cv2.morphologyEx(np.pad(mask, margin), cv2.MORPH_CLOSE, element)
     cv2.floodFill(closed, None, (0, 0), (2,))
     return closed[margin:-margin, margin:-margin] != 2
 
