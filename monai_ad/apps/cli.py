@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import fire
-from fire.decorators import SetParseFn
+from fire.decorators import SetParseFn, SetParseFns
 from fire.parser import DefaultParseValue
 
 from monai_ad.errors import report
@@ -27,7 +27,7 @@ class _Job:
 
 def _typed(*names: str) -> Callable:
     """Parse only ``names`` as Python values. The rest stay text, so that a folder may be called ``2024_01``."""
-    return lambda function: SetParseFn(DefaultParseValue, *names)(SetParseFn(str)(function))
+    return lambda function: SetParseFns(**dict.fromkeys(names, DefaultParseValue))(SetParseFn(str)(function))
 
 
 @_typed("overwrite")
@@ -57,11 +57,19 @@ def segment(
     *inputs: str,
     output: str,
     model: str | None = None,
+    method: str | None = None,
+    strip: str | None = None,
     device: str | None = None,
     axes: str | None = None,
     overwrite: bool = False,
 ) -> _Job:
-    """Write tissue maps and volumes. The arguments are those of predict, and the model is a tissue run."""
+    """Write tissue maps and volumes. The other arguments are those of predict.
+
+    Args:
+        model: the folder of a tissue run, in place of the shipped one.
+        method: network, or kmeans for the less accurate tissues of Maqsood 2019.
+        strip: network, or s3 for the less accurate skull stripping of Ghaffari 2022.
+    """
     return _Job("segment", locals())
 
 
@@ -90,19 +98,25 @@ def cohort(
     return _Job("cohort", locals())
 
 
-@_typed("folds", "repeats", "epochs", "seed")
+@_typed("folds", "repeats", "epochs", "seed", "learning_rate", "batch_size", "train_share")
 def train(
     manifest: str,
     *,
     output: str,
     task: str = "binary",
+    preset: str | None = None,
     folds: int | None = None,
     repeats: int | None = None,
     epochs: int | None = None,
     seed: int | None = None,
     backbone: str | None = None,
     weights: str | None = None,
+    input: str | None = None,
     segmenter: str | None = None,
+    covariates: str | None = None,
+    learning_rate: float | None = None,
+    batch_size: int | None = None,
+    train_share: float | None = None,
     label_maps: str | None = None,
     device: str | None = None,
     axes: str | None = None,
@@ -112,14 +126,20 @@ def train(
     Args:
         manifest: a table with subject and image, and diagnosis, cdr or label.
         output: the folder of the run. Give it again to continue a stopped run.
-        task: binary, stage, cdr or tissue.
+        task: binary, stage, cdr, cdr3 or tissue.
+        preset: ghaffari2022 or maqsood2019, for a paper's method in place of ours.
         folds: cross-validate by person with this many folds, and then fit on everyone.
-        repeats: repeat the cross-validation on new folds.
-        epochs: passes over the scans. A pretrained backbone stays frozen unless this is given.
+        repeats: repeat the cross-validation, or the single split, with new people held out.
+        epochs: passes over the scans. Without a preset, a pretrained backbone stays frozen unless this is given.
         seed: fixes the splits, the augmentation and the first weights.
-        backbone: a timm model.
+        backbone: a timm model, or with a preset alexnet.
         weights: the backbone's first weights. One of imagenet, none or a file.
-        segmenter: the folder of a tissue run, in place of the shipped segmenter.
+        input: what the classifier sees. One of whole, gm, wm or csf.
+        segmenter: what gives the tissues. One of default, kmeans or the folder of a tissue run.
+        covariates: age, to use it beside the image.
+        learning_rate: in place of the preset's or ours.
+        batch_size: in place of the preset's or ours.
+        train_share: without folds, the share of the people to train on.
         label_maps: for the tissue task, a folder of whole-head label maps from which to synthesise scans.
         device: cpu, cuda or cuda:N. CUDA is used where there is one.
         axes: where the voxel axes truly point, such as ASL, for files whose headers are wrong.
@@ -148,7 +168,30 @@ def evaluate(
     return _Job("evaluate", locals())
 
 
+@_typed()
+def study(
+    study: str,
+    *,
+    output: str,
+    manifest: str | None = None,
+    external: str | None = None,
+    device: str | None = None,
+    axes: str | None = None,
+) -> _Job:
+    """Train and compare a grid of classifiers, and write the papers' tables and figures.
+
+    Args:
+        study: a study file, or ghaffari2022 or maqsood2019 for a shipped one.
+        output: the folder of the study. Give it again to continue a stopped study.
+        manifest: the cohort, in place of the study file's.
+        external: the manifest of an external test set, in place of the study file's.
+        device: cpu, cuda or cuda:N. CUDA is used where there is one.
+        axes: where the voxel axes truly point, such as ASL, for files whose headers are wrong.
+    """
+    return _Job("study", locals())
+
+
 def main() -> None:
     sys.excepthook = report
-    commands = {command.__name__: command for command in (predict, segment, cohort, train, evaluate)}
+    commands = {command.__name__: command for command in (predict, segment, cohort, train, evaluate, study)}
     fire.Fire(commands, name="monai-ad", serialize=lambda result: result._run() if isinstance(result, _Job) else result)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from monai_ad.apps.cohort import write_cohort
+from monai_ad.apps.study import run_study
 from monai_ad.cohorts.labelled import manifest_path
 from monai_ad.engines.trained import CLASSIFICATION, SEGMENTATION, read_record, shipped
 from monai_ad.engines.workflow import open_workflow
@@ -26,12 +27,16 @@ def cohort(**arguments: Any) -> None:
 
 def train(manifest: str, *, output: str, task: str = "binary", **options: Any) -> None:
     tissue = task == "tissue"
-    for name in ("backbone", "weights", "segmenter") if tissue else ("label_maps",):
+    for name in ("backbone", "weights", "input", "segmenter", "covariates") if tissue else ("label_maps",):
         if options.get(name) is not None:
             raise InputError(f"--{name} does not apply to the task {task}")
     for name in ("weights", "segmenter", "label_maps"):
-        if options.get(name) not in (None, "imagenet", "none", "default"):
+        if options.get(name) not in (None, "imagenet", "none", "default", "kmeans"):
             options[name] = Path(options[name])
+    if options.get("preset") == "default":
+        options["preset"] = None
+    if options.get("preset") and options.get("label_maps"):
+        raise InputError("--label_maps does not apply to a preset")
     bundle = shipped(SEGMENTATION if tissue else CLASSIFICATION)
     open_workflow(bundle, "train.json", manifest=Path(manifest), output_dir=Path(output), task=task, **options).run()
 
@@ -44,6 +49,10 @@ def evaluate(manifest: str, *, output: str, model: str | None = None, task: str 
     if task is not None and (trained := read_record(bundle)["settings"]["task"]) != task:
         raise InputError(f"{bundle}: was trained for the task {trained}, not {task}")
     open_workflow(bundle, "evaluate.json", manifest=Path(manifest), output_dir=Path(output), **options).run()
+
+
+def study(**arguments: Any) -> None:
+    run_study(**arguments)
 
 
 def _bundle(model: str | None, task: str | None) -> Path:

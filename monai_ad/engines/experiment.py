@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from monai_ad.cohorts.people import remember
 from monai_ad.cohorts.splits import Fit
 from monai_ad.engines import ranks
 from monai_ad.engines.learners import Learner
-from monai_ad.engines.scoring import held_out_rows, write_scores
+from monai_ad.engines.scoring import external_folder, held_out_rows, write_scores
 from monai_ad.engines.tensorboard import log_epochs, log_scores
 from monai_ad.engines.trained import completed, write_bundle
 from monai_ad.errors import InputError
@@ -32,7 +33,6 @@ class Experiment:
         template: the bundle whose configs are copied.
         files: the files that the bundle carries in ``models``, by name.
         settings: recorded with the model. Only ``epochs`` may grow between starts.
-        keep_model: if false, only scores are kept, and a final fit that scores nobody is left out.
     """
 
     def __init__(
@@ -45,31 +45,46 @@ class Experiment:
         template: str,
         files: dict[str, str],
         settings: dict[str, Any],
-        keep_model: bool = True,
     ) -> None:
         self.scans, self.fits, self.learner, self.files = scans, fits, learner, files
         self.folder, self.template = output_folder(output_dir), Path(str(template))
         self.checkpoints = self.folder / "checkpoints"
-        self.settings, self.task, self.keep_model = settings, settings["task"], keep_model
+        self.settings, self.task = settings, settings["task"]
 
-    def run(self) -> None:
-        identity, leads = self.identity(), ranks.rank() == 0
+    def run(self, *, keep_model: bool = True, external: Mapping[str, list[Row]] | None = None) -> None:
+        """Train and score.
+
+        Args:
+            keep_model: if false, no weights are kept, and a final fit that scores nobody is left out.
+            external: more sets of scans, by name, on which to score the last fit.
+        """
+        external = external or {}
+        identity, leads = self._identity(), ranks.rank() == 0
         if leads:
             self._claim(identity)
         ranks.wait()
-        decided = self.learner.prepare(self.scans)
-        fits = [fit for fit in self.fits if self.keep_model or fit.test]
+        decided = self.learner.prepare([*self.scans, *(row for rows in external.values() for row in rows)])
+        fits = [fit for fit in self.fits if keep_model or external or fit.test]
         pending = [fit for fit in fits if fit is fits[-1] or not self._saved(fit).exists()]
         if leads:
             write_json(self.checkpoints / "run.json", identity)
-            write_split(self.folder, self.fits)
+            self._write_split()
         ranks.wait()
         for fit in pending:
             self._run_fit(fit)
-        if leads:
-            self._write_results(fits, self.settings | decided)
+            if leads and not keep_model:
+                (self.checkpoints / f"{fit.name}.pt").unlink(missing_ok=True)
+        if not leads:
+            return
+        for name, rows in external.items():
+            scored = held_out_rows(Fit("final", [], rows), self.learner.predict(rows))
+            write_scores(external_folder(self.folder, name), self.task, scored)
+        if keep_model:
+            self._write_bundle(self.settings | decided)
+        self._write_results(fits)
+        shutil.rmtree(self.folder / "cache", ignore_errors=True)  # it holds images, and the folder is made to be shared
 
-    def identity(self) -> dict[str, Any]:
+    def _identity(self) -> dict[str, Any]:
         labels = [digest(row["label"]) if self.task == "tissue" else row.get("cdr") for row in self.scans]
         scans = [[row[key] for key in ("digest", "target", "person")] for row in self.scans]
         data = [scans, labels, [row.get("split") for row in self.scans], digest(*self.files.values())]
@@ -104,41 +119,35 @@ class Experiment:
             seconds = sum(epoch["seconds"] for epoch in history) or time.perf_counter() - began
             write_json(self._saved(fit, "_log"), {"seconds": seconds, "history": history})
             write_json(self._saved(fit), self.learner.predict(fit.test) if fit.test else [])
-            if not self.keep_model:
-                checkpoint.unlink(missing_ok=True)
 
-    def _write_results(self, fits: list[Fit], settings: dict[str, Any]) -> None:
+    def _write_bundle(self, settings: dict[str, Any]) -> None:
+        people = remember([*self.fits[-1].train, *self.fits[-1].validation])
+        network = self.learner.trainer.network
+        write_bundle(
+            self.folder, template=self.template, network=network, files=self.files, settings=settings, people=people
+        )
+
+    def _write_results(self, fits: list[Fit]) -> None:
         logs = {fit.name: read_json(path) for fit in fits if (path := self._saved(fit, "_log")).exists()}
         write_history(self.folder, {name: log["history"] for name, log in logs.items()})
         self.learner.illustrate(fits[-1].train[0], self.folder)
-        if self.keep_model:
-            write_bundle(
-                self.folder,
-                template=self.template,
-                network=self.learner.trainer.network,
-                files=self.files,
-                settings=settings,
-                people=remember([*fits[-1].train, *fits[-1].validation]),
-            )
         place = {scan["origin"]: index for index, scan in enumerate(self.scans)}
         rows = [row for fit in fits for row in held_out_rows(fit, read_json(self._saved(fit)))]
         write_scores(
             self.folder,
             self.task,
             sorted(rows, key=lambda row: (row["repeat"], place[row["scan"]["origin"]])),
-            folds=settings["folds"],
-            repeats=settings["repeats"],
+            folds=self.settings["folds"],
+            repeats=self.settings["repeats"],
             learning_seconds=round(sum(log["seconds"] for log in logs.values()) / len(logs), 2),
         )
         log_scores(self.folder / "tensorboard", read_json(self.folder / "metrics.json"))
-        shutil.rmtree(self.folder / "cache", ignore_errors=True)  # it holds images, and the folder is made to be shared
 
-
-def write_split(folder: Path, fits: list[Fit]) -> None:
-    rows = (
-        {**scan, "fit": fit.name, "split": side}
-        for fit in fits
-        for side in ("train", "validation", "test")
-        for scan in getattr(fit, side)
-    )
-    write_table(folder / "split.csv", ("subject", "image", "fit", "split"), rows)
+    def _write_split(self) -> None:
+        rows = (
+            {**scan, "fit": fit.name, "split": side}
+            for fit in self.fits
+            for side in ("train", "validation", "test")
+            for scan in getattr(fit, side)
+        )
+        write_table(self.folder / "split.csv", ("subject", "image", "fit", "split"), rows)

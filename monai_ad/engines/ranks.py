@@ -27,7 +27,7 @@ def join(device: torch.device) -> None:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % gpus)
     own_gpu = device.index is None and gpus >= int(os.environ["LOCAL_WORLD_SIZE"])
     dist.init_process_group("cpu:gloo,cuda:nccl" if own_gpu else "gloo", timeout=timedelta(days=30))
-    atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+    atexit.register(dist.destroy_process_group)
 
 
 def require_launcher() -> None:

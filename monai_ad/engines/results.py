@@ -28,7 +28,7 @@ from monai_ad.labels import TASKS
 from monai_ad.reports.overlay import overlay
 from monai_ad.reports.page import VOLUME_COLUMNS, write_report
 
-OUTPUTS = ("results.csv", "report.html", "predictions.csv", "metrics.json")
+OUTPUTS = ("results.csv", "report.html", "predictions.csv", "metrics.json", "scores.png")
 #: Settings that a folder's record leaves out while they have these values.
 _USUAL = {"method": "network", "strip": "network"}
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from monai_ad.io.tables import read_table, write_table
 from monai_ad.labels import TASKS
 from monai_ad.metrics.classification import Predictions, classification_scores
 from monai_ad.metrics.overlap import DICE_COLUMNS, TISSUE_COLUMNS, tissue_agreement, tissue_scores
+from monai_ad.reports.score_figures import draw_scores
 from monai_ad.transforms.patches import labels_on_grid
 
 
@@ -44,7 +46,9 @@ def write_scores(folder: Path, task: str, rows: Sequence[Row], /, **extra: Any) 
     columns = [*result_columns(classes), *(["truth"] if classes else TISSUE_COLUMNS)]
     write_table(folder / "predictions.csv", [*columns, *(["repeat", "fit"] * ("fit" in rows[0])), "person"], rows)
     if classes:
-        scores = classification_scores(read_predictions(folder, classes)) | {"classes": classes}
+        scored = read_predictions(folder, classes)
+        scores: dict[str, Any] = classification_scores(scored) | {"classes": classes}
+        draw_scores(folder / "scores.png", scored, scores)
     else:
         scores = tissue_scores(rows)
     scans, people = (len({row["scan"][key] for row in rows}) for key in ("origin", "person"))
@@ -52,6 +56,11 @@ def write_scores(folder: Path, task: str, rows: Sequence[Row], /, **extra: Any) 
     names = [name for name in ("auc", "balanced_accuracy", *DICE_COLUMNS) if scores.get(name) is not None]
     headline = ", ".join(f"{name} {scores[name]:.3f}" for name in names)
     print(f"{headline} on {people} unseen people; see {folder / 'metrics.json'}")
+
+
+def external_folder(run: Path, name: str) -> Path:
+    """Where a run keeps its scores on the external set ``name``."""
+    return run / "external" / f"set-{quote(name, safe='')}"
 
 
 def read_predictions(folder: Path, classes: Sequence[str]) -> Predictions:

@@ -26,8 +26,7 @@ def open_workflow(bundle: str | Path, config: str, *, preset: str | None = None,
     """
     values: dict[str, Any] = {}
     for key, value in {"bundle_root": Path(bundle), **overrides}.items():
-        if _is_code(value):
-            raise InputError(f"{key} {value!r} is not a valid value")
+        refuse_code(key, value)
         if value is not None:
             values[key] = [_plain(item) for item in value] if isinstance(value, list) else _plain(value)
     logging.getLogger("monai.bundle.workflows").setLevel(logging.WARNING)
@@ -42,6 +41,11 @@ def read_preset(bundle: str | Path, name: str) -> dict[str, Any]:
     if name not in presets:
         raise InputError(f"no preset {name!r} for this task: use {' or '.join(presets)}")
     return read_json(presets[name])
+
+
+def refuse_code(key: str, value: Any) -> None:
+    if _is_code(value):
+        raise InputError(f"{key} {value!r} is not a valid value")
 
 
 def _is_code(value: Any) -> bool:

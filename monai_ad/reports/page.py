@@ -3,11 +3,8 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import jinja2
-
-from monai_ad import __version__
-from monai_ad.io.files import atomic
 from monai_ad.io.manifest import Row
+from monai_ad.reports.templates import render
 
 _HEADINGS = {
     "gm_ml": "GM",
@@ -25,14 +22,7 @@ def write_report(
     path: Path, rows: Sequence[Row], *, picture: Callable[[Row], str | None], classes: Sequence[str], trained_on: str
 ) -> None:
     """Write the page, with the scans that need attention first. Pictures are fetched one at a time."""
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("monai_ad.reports", ""), autoescape=True)
-    stream = environment.get_template("report.html").stream(
-        rows=sorted(rows, key=lambda row: row["status"] == "ok"),
-        picture=picture,
-        headings=_HEADINGS,
-        classes=classes,
-        trained_on=trained_on,
-        version=__version__,
+    ordered = sorted(rows, key=lambda row: row["status"] == "ok")
+    render(
+        "report.html", path, rows=ordered, picture=picture, headings=_HEADINGS, classes=classes, trained_on=trained_on
     )
-    with atomic(path) as partial:
-        stream.dump(str(partial), encoding="utf-8")
