@@ -8,7 +8,7 @@ import torch
 from hypothesis import settings
 
 from tests import phantoms
-from tests.running import monai_ad, read_rows
+from tests.running import monai_ad, read_rows, write_rows
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -47,3 +47,16 @@ def local_weights(tmp_path_factory):
     torch.manual_seed(0)
     torch.save(timm.create_model("resnet10t", zero_init_last=False).state_dict(), path)
     return path
+
+
+@pytest.fixture(scope="session")
+def labelled_heads(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("labelled")
+    (folder / "maps").mkdir()
+    nib.save(phantoms.label_map(), folder / "maps/map.nii.gz")
+    nib.save(phantoms.tissues(), folder / "label.nii")
+    for person in range(6):
+        nib.save(phantoms.head(seed=person), folder / f"{person}.nii")
+    return write_rows(
+        folder / "manifest.csv", [{"subject": i, "image": f"{i}.nii", "label": "label.nii"} for i in range(4)]
+    )

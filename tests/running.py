@@ -1,6 +1,7 @@
 """The product's interfaces, as the tests call them."""
 
 import csv
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -25,9 +26,10 @@ def monai_ad(*arguments):
         main()
 
 
-def bundle_run(bundle, config, **overrides):
+def bundle_run(bundle, config, preset=None, **overrides):
+    files = [str(bundle / "configs" / name) for name in (config, *([f"presets/{preset}.json"] if preset else []))]
     values = {key: str(value) if isinstance(value, Path) else value for key, value in overrides.items()}
-    monai.bundle.run(config_file=str(bundle / "configs" / config), bundle_root=str(bundle), **values)
+    monai.bundle.run(config_file=files, bundle_root=str(bundle), **values)
 
 
 def bundle_command(bundle, config, *arguments):
@@ -50,6 +52,10 @@ def refusal(function, *arguments, **keywords):
 def read_rows(path):
     with path.open(encoding="utf-8") as stream:
         return list(csv.DictReader(stream))
+
+
+def metrics(folder):
+    return json.loads((folder / "metrics.json").read_text())
 
 
 def write_rows(path, rows):

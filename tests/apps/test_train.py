@@ -1,9 +1,7 @@
-import json
 import shutil
 import subprocess
 import time
 
-import nibabel as nib
 import numpy as np
 import pytest
 import torch
@@ -14,15 +12,12 @@ from tests.running import (
     SEGMENTER,
     bundle_command,
     bundle_run,
+    metrics,
     monai_ad,
     read_rows,
     refusal,
     write_rows,
 )
-
-
-def metrics(folder):
-    return json.loads((folder / "metrics.json").read_text())
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +104,29 @@ def test_fine_tuning_changes_the_backbone_but_not_the_segmenter(cohort, quick, l
         assert torch.equal(weights[f"segmenter.{name}"], tensor)
 
 
+def test_age_joins_the_image_only_when_it_is_asked_for(cohort, quick, tmp_path):
+    rows = [row | {"diagnosis": ("CN", "AD")[n // 8], "age": 60 + 2 * n} for n, row in enumerate(read_rows(cohort))]
+    options = {"manifest": write_rows(tmp_path / "aged.csv", rows), "covariates": "age", "input": "gm", **quick}
+    bundle_run(CLASSIFIER, "train.json", output_dir=tmp_path / "run", test_share=0.25, **options)
+    held_out = read_rows(tmp_path / "run/predictions.csv")[0]
+    same, found = next(row for row in rows if row["subject"] == held_out["subject"]), []
+    for age in (same["age"], 95):
+        monai_ad(
+            "predict",
+            write_rows(tmp_path / "one.csv", [same | {"age": age}]),
+            "--model",
+            tmp_path / "run",
+            "--output",
+            tmp_path / "out",
+        )
+        found.append(float(read_rows(tmp_path / "out/results.csv")[0]["p_impaired"]))
+    assert found[0] == pytest.approx(float(held_out["p_impaired"]), abs=0.02) and found[1] > found[0] + 0.3
+    manifest = write_rows(tmp_path / "one.csv", [same | {"age": ""}])
+    assert "needs an age" in refusal(
+        monai_ad, "predict", manifest, "--model", tmp_path / "run", "--output", tmp_path / "out"
+    )
+
+
 def test_all_problems_are_listed_before_training(cohort, quick, tmp_path):
     rows = read_rows(cohort)
     for index in (2, 5):
@@ -135,6 +153,9 @@ def test_other_runs_and_the_shipped_weights_are_safe(run, cohort, quick):
         (["--backbone", "vit_tiny_patch16_224"], "use a convolutional model"),
         (["--weights", "missing.pt"], "no such file"),
         (["--weights", SEGMENTER / "models/model.pt"], "does not hold the weights"),
+        (["--preset", "smith2020"], "use ghaffari2022 or maqsood2019"),
+        (["--input", "bone"], "input must be whole or gm or wm or csf"),
+        (["--learning_rate", "fast"], "learning_rate must be a number"),
         (["--task", "tissue"], "no row has a label"),
     ],
 )
@@ -146,19 +167,6 @@ def test_imagenet_weights_that_cannot_be_had_are_an_error(cohort, tmp_path, monk
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "empty"))
     assert "give a local file" in refusal(monai_ad, "train", cohort, "--output", tmp_path / "run")
-
-
-@pytest.fixture(scope="module")
-def labelled_heads(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("labelled")
-    (folder / "maps").mkdir()
-    nib.save(phantoms.label_map(), folder / "maps/map.nii.gz")
-    nib.save(phantoms.tissues(), folder / "label.nii")
-    for person in range(4):
-        nib.save(phantoms.head(seed=person), folder / f"{person}.nii")
-    return write_rows(
-        folder / "manifest.csv", [{"subject": i, "image": f"{i}.nii", "label": "label.nii"} for i in range(4)]
-    )
 
 
 def test_tissue_training_learns_and_withholds_what_it_was_not_taught(labelled_heads, head, cohort, tmp_path):
