@@ -1,13 +1,15 @@
 """Synthetic scans made from nilearn's ICBM152 brain. They test code, and back no claim of accuracy."""
 
+import shutil
 from functools import cache
 
 import nibabel as nib
 import numpy as np
 import pydicom
 from nilearn import datasets
-from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
+from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage, RLELossless, generate_uid
 from scipy import ndimage
+from scipy.io import netcdf_file
 
 from tests.running import write_rows
 
@@ -90,3 +92,57 @@ def write_dicom(folder, image, *, number=1, description="T1 MPRAGE", skip=()):
         if index not in skip:
             file.save_as(folder / f"IM{number}_{name}", enforce_file_format=True)
     return folder
+
+
+def write_enhanced_dicom(path, image, *, skip=(), compress=False):
+    """``image`` as one multi-frame file, with its frames out of order and each on its own scale."""
+    slices = [
+        pydicom.dcmread(file) for file in sorted(write_dicom(path.with_suffix(".slices"), image, skip=skip).iterdir())
+    ]
+    shutil.rmtree(path.with_suffix(".slices"))
+
+    def group(**sequences):
+        result = pydicom.Dataset()
+        for name, tags in sequences.items():
+            item = pydicom.Dataset()
+            item.update(tags)
+            setattr(result, name, [item])
+        return result
+
+    frames = [
+        group(
+            PlanePositionSequence={"ImagePositionPatient": one.ImagePositionPatient},
+            PixelValueTransformationSequence={"RescaleSlope": 0.5 ** (1 + place % 3), "RescaleIntercept": -3},
+        )
+        for place, one in enumerate(slices)
+    ]
+    file, stored = slices[0], np.stack([(one.pixel_array + 3) << (1 + place % 3) for place, one in enumerate(slices)])
+    file.SOPClassUID, file.PerFrameFunctionalGroupsSequence = EnhancedMRImageStorage, frames
+    file.SharedFunctionalGroupsSequence = [
+        group(
+            PlaneOrientationSequence={"ImageOrientationPatient": file.ImageOrientationPatient},
+            PixelMeasuresSequence={"PixelSpacing": file.PixelSpacing},
+        )
+    ]
+    del file.ImagePositionPatient, file.ImageOrientationPatient, file.PixelSpacing
+    file.set_pixel_data(stored, "MONOCHROME2", 16)
+    if compress:
+        file.compress(RLELossless)
+    file.save_as(path, enforce_file_format=True)
+    return path
+
+
+def write_minc1(path, image):
+    """``image`` as MINC 1, whose slowest axis comes first and has a direction of its own, like each other axis."""
+    steps = nib.affines.voxel_sizes(image.affine) * [-1, 1, 1]
+    cosines = image.affine[:3, :3] / steps
+    names, starts = ("xspace", "yspace", "zspace"), np.linalg.solve(cosines, image.affine[:3, 3])
+    with netcdf_file(path, "w") as file:
+        for name, size, step, start, cosine in zip(names, image.shape, steps, starts, cosines.T, strict=True):
+            file.createDimension(name, size)
+            axis = file.createVariable(name, "i", ())
+            axis.spacing, axis.step, axis.start, axis.direction_cosines = "regular__", step, start, cosine
+        file.createVariable("image", "f", names[::-1])[:] = image.get_fdata().T
+        for name in ("image-min", "image-max"):
+            file.createVariable(name, "d", ())
+    return path

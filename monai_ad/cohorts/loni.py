@@ -9,8 +9,7 @@ from monai_ad.cohorts.download import NO_SCAN, Download, one_per_visit, parse_da
 from monai_ad.cohorts.loni_tables import PTID, Person, read_images, read_people, roster_number, year_of
 from monai_ad.cohorts.progression import label_visit
 from monai_ad.errors import InputError
-from monai_ad.io.dicom import names_t1
-from monai_ad.io.itk_formats import is_dicom
+from monai_ad.io.dicom import is_dicom, names_t1
 from monai_ad.io.manifest import Row
 from monai_ad.io.scans import scans_among
 

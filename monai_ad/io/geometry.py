@@ -10,6 +10,7 @@ from monai_ad.errors import InputError
 
 MAX_VOXELS = 400_000_000  # three times a 0.5 mm head
 MAX_EXTENT_MM = 520
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def check_grid(shape: Sequence[int], affine: np.ndarray) -> tuple[int, ...]:

@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from monai_ad.errors import InputError
-from monai_ad.io.dicom import t1_series
-from monai_ad.io.itk_formats import is_dicom
+from monai_ad.io.dicom import is_dicom, t1_series
 from monai_ad.io.manifest import Row, read_manifest
 from monai_ad.io.scans import SUFFIXES, scans_among
 from monai_ad.io.tables import TABLE_SUFFIXES
@@ -74,7 +73,7 @@ def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Row]:
 def _dicom_rows(folder: Path) -> Iterator[Row]:
     try:
         series = t1_series(folder)
-    except RuntimeError:  # reading it as one scan reports the damage in this folder's own row
+    except ValueError:  # reading it as one scan reports the damage in this folder's own row
         yield _row(folder)
         return
     if not series:

@@ -17,11 +17,16 @@ def head_scale(voxels: np.ndarray, affine: np.ndarray) -> tuple[float, float]:
     air, bright = np.percentile(sparse, [1, 99])
     inside = sparse > min(sparse.mean(), air + 0.25 * (bright - air))
     if not inside.any():
-        return float(voxels.min()), max(float(voxels.max()), float(voxels.min()) + 1e-6)
+        return float(voxels.min()), float(voxels.min()) + _span(voxels)
     positions = np.argwhere(inside) * steps * spacing
     distances = np.linalg.norm(positions - positions.mean(0), axis=1)
     central = sparse[inside][distances <= max(45, np.percentile(distances, 2))]
-    return float(air), max(float(np.percentile(central, 75)), float(air) + 1e-6)
+    return float(air), max(float(np.percentile(central, 75)), float(air) + 1e-6 * _span(sparse))
+
+
+def _span(voxels: np.ndarray) -> float:
+    """The range of intensities, or something above zero on their scale if they are constant."""
+    return float(voxels.max()) - float(voxels.min()) or abs(float(voxels.max())) or 1.0
 
 
 def normalise_head(voxels: np.ndarray, affine: np.ndarray) -> np.ndarray:
