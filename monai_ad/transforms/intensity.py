@@ -21,7 +21,8 @@ def head_scale(voxels: np.ndarray, affine: np.ndarray) -> tuple[float, float]:
     positions = np.argwhere(inside) * steps * spacing
     distances = np.linalg.norm(positions - positions.mean(0), axis=1)
     central = sparse[inside][distances <= max(45, np.percentile(distances, 2))]
-    return float(air), max(float(np.percentile(central, 75)), float(air) + 1e-6 * _span(sparse))
+    white = np.percentile(central, 75)
+    return float(air), float(white) if white > air else float(air) + _span(voxels)
 
 
 def _span(voxels: np.ndarray) -> float:
@@ -35,6 +36,19 @@ def normalise_head(voxels: np.ndarray, affine: np.ndarray) -> np.ndarray:
     sparse = voxels[::2, ::2, ::2]
     if np.mean(sparse == corner) > 0.3 and np.mean(sparse < corner) > 0.03:  # z-scored inside a mask, 0 outside it
         voxels = np.where(voxels == corner, voxels.min(), voxels)
+    elif (floor := _air_above_padding(sparse[::2, ::2, ::2])) is not None:
+        voxels = np.maximum(voxels, floor)
     air, white = head_scale(voxels, affine)
     scaled = (voxels - np.float32(air)) / np.float32(white - air)
     return scaled.clip(0, CEILING, out=scaled)
+
+
+def _air_above_padding(sample: np.ndarray) -> float | None:
+    """The level of air, if the volume is padded with a value far below it. A stripped brain has no such air."""
+    padding = sample.min()
+    rest = sample[sample > padding]
+    if not 0 < rest.size < 0.995 * sample.size:
+        return None
+    air, bright = np.percentile(rest, [5, 99])
+    near = 0.1 * (bright - air)
+    return float(air) if air - padding > near and np.mean(rest <= air + near) > 0.35 else None
