@@ -41,6 +41,10 @@ def labelled_scans(manifest: str | None, task: str) -> list[Row]:
     column = {"tissue": "label", "binary": "diagnosis or cdr", "stage": "diagnosis"}.get(task, "cdr")
     if not labelled and not problems:
         refuse([f"{manifest}: no row has a {column} that the task {task} can use"])
+    cohorts = {identity(row)[0]: row["origin"] for row in reversed(labelled) if "subject" in row}
+    if {"oasis1", "oasis2"} <= set(cohorts):
+        shared = f"{cohorts['oasis2']}: OASIS-1 and OASIS-2 share people under different IDs, so list only one of them"
+        problems.setdefault(cohorts["oasis2"], []).append(shared)
     keys = ("image", "mask", "label") if task == "tissue" else ("image", "mask")
     if problems or not all(Path(row[key]).exists() for row in labelled for key in keys if key in row):
         used = [row for row in rows if row["target"] is not None or row["origin"] in problems]

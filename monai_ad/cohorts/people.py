@@ -29,12 +29,21 @@ def identity(row: Row) -> tuple[str, str]:
     return cohort, subject.lstrip("0") if subject.isdecimal() else subject
 
 
+def _spellings(cohort: str, person: str) -> list[str]:
+    """The ways to write an ID. ADNI's and AIBL's roster numbers come bare, padded or after the cohort's name."""
+    number = person.removeprefix(cohort).lstrip("0")
+    if cohort in ("adni", "aibl") and number.isdecimal():
+        return [number, number.zfill(4), cohort + number]
+    return [person]
+
+
 def number_people(rows: Sequence[Row]) -> list[int]:
     """A number for each row's person. Rows that share an ID, or an image ``digest``, are one person."""
     people = DisjointSet(range(len(rows)))
     first: dict[object, int] = {}
     for index, row in enumerate(rows):
-        for key in (identity(row), row["digest"]):
+        cohort, person = identity(row)
+        for key in ((cohort, _spellings(cohort, person)[0]), row["digest"]):
             people.merge(first.setdefault(key, index), index)
     numbers: dict[int, int] = {}
     return [numbers.setdefault(people[index], len(numbers)) for index in range(len(rows))]
@@ -62,10 +71,11 @@ def leaks(rows: Sequence[Row], memory: dict[str, Any], *, model: str = "the mode
     hashes, problems = set(memory["hashes"]), []
     for row in rows:
         cohort, person = identity(row)
+        names = [cohort] if cohort else memory["cohorts"]
         where = f"{row['origin']}: {row['subject']}"
         if _hashed(row["digest"]) in hashes:
             problems.append(f"{where} has an image that {model} was trained on")
-        elif any(_hashed(name, person) in hashes for name in ([cohort] if cohort else memory["cohorts"])):
+        elif any(_hashed(name, spelt) in hashes for name in names for spelt in (person, *_spellings(name, person))):
             hint = "" if cohort else " (if this is somebody else, name their cohort in a cohort column)"
             problems.append(f"{where} is among the people that {model} was trained on{hint}")
         elif {"oasis1": "oasis2", "oasis2": "oasis1"}.get(cohort) in memory["cohorts"]:
