@@ -8,6 +8,7 @@ from monai.data import Dataset
 from monai.engines import Evaluator
 from monai.transforms import Compose
 
+from monai_ad.engines.grad_cam import explained
 from monai_ad.errors import Implausible, one_line
 from monai_ad.io.manifest import Row
 from monai_ad.io.scans import name_of
@@ -19,7 +20,7 @@ class ScanEvaluator(Evaluator):
     """Take each row of ``dataset`` through its transform, the network and ``postprocessing``, by itself.
 
     ``state.output`` is the data as far as the scan got, with a ``status`` and a ``message``. An implausible scan gets
-    ``check``, any other error gets ``failed``, and neither stops the rest.
+    ``check``, any other error gets ``failed``, and neither stops the rest. A classifier's Grad-CAM is under ``heat``.
     """
 
     def __init__(
@@ -34,11 +35,8 @@ class ScanEvaluator(Evaluator):
     ) -> None:
         super().__init__(pick_device(device), dataset.data, val_handlers=val_handlers, decollate=False)
         self.network = network
-        self.steps: list[Callable] = [
-            *_steps(dataset.transform),
-            Inferd(network=network, inferer=inferer),
-            *_steps(postprocessing),
-        ]
+        before = list(_steps(dataset.transform))
+        self.steps = [*before, explained(Inferd(network=network, inferer=inferer), before), *_steps(postprocessing)]
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         if self.state.epoch_length:

@@ -2,11 +2,10 @@
 
 import hashlib
 import json
-import re
 import shutil
 import sys
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +15,27 @@ from ignite.handlers import ProgressBar
 from tqdm import tqdm
 
 from monai_ad.engines import ranks
-from monai_ad.engines.trained import describe, read_record
+from monai_ad.engines.trained import completed, describe, read_record
 from monai_ad.errors import InputError
 from monai_ad.io.files import digest, output_folder, read_json, write_json
-from monai_ad.io.inputs import RECORDS, stem
-from monai_ad.io.manifest import Row, refuse
+from monai_ad.io.inputs import RECORDS
+from monai_ad.io.manifest import Row
+from monai_ad.io.map_names import KINDS, is_derivative, place_maps
 from monai_ad.io.maps import write_map
 from monai_ad.io.scans import files_of
 from monai_ad.io.tables import write_table
 from monai_ad.labels import TASKS
-from monai_ad.reports.overlay import overlay
+from monai_ad.reports.overlay import Overlays, picture
 from monai_ad.reports.page import VOLUME_COLUMNS, write_report
+from monai_ad.transforms.atlas import load_atlas
 
 OUTPUTS = ("results.csv", "report.html", "predictions.csv", "metrics.json", "scores.png")
 #: Settings that a folder's record leaves out while they have these values.
 _USUAL = {"method": "network", "strip": "network"}
+
+
+class FailedScans(InputError):
+    """Some scans of a batch failed, and all results are written. The text has a line for each of them."""
 
 
 def result_columns(classes: Sequence[str]) -> list[str]:
@@ -65,26 +70,29 @@ class Results:
         settings: Mapping[str, Any] | None = None,
         overwrite: bool = False,
     ) -> None:
-        self.scans, self.folder = scans, output_folder(output_dir)
+        self.scans = [row for row in scans if "origin" in row or not is_derivative(row["image"])]
+        if not self.scans:
+            raise InputError(f"{scans[0]['image']}: is a map from an earlier run, and the input holds no scans")
+        self.folder = output_folder(output_dir)
         self.record = read_record(bundle_root)
         self.classes = TASKS.get(self.record["settings"]["task"], ())
-        self._names = _map_names(scans)
-        pending = []
+        self._overlays = Overlays(load_atlas(Path(str(bundle_root), "models/atlas.pt")))
+        pending, maps = [], {}
         if ranks.rank() == 0:
             given = {key: value for key, value in (settings or {}).items() if value != _USUAL.get(key, "")}
             self._claim([digest(*sorted(Path(str(bundle_root), "models").glob("*.pt"))), given], overwrite)
-            pending = list({_key(row): row for row in scans if not self._finished(row)}.values())
+            pending = list({_key(row): row for row in self.scans if not self._finished(row)}.values())
+            maps = place_maps({_key(row): row["image"] for row in self.scans}, self.folder)
+        pending, self._maps = ranks.gather((pending, maps))[0]
         #: The rows that this rank still has to run.
-        self.pending = ranks.share(ranks.gather(pending)[0])
+        self.pending = ranks.share(pending)
 
     def _claim(self, model: list[Any], overwrite: bool) -> None:
         job, records = self.folder / RECORDS / "model.json", self.folder / RECORDS / "scans"
         earlier = {path.stem: read_json(path)["cells"] for path in records.glob("[!.]*.json")}
         done = {key: cells for key, cells in earlier.items() if cells["status"] != "failed"}
         if overwrite:
-            for name in (*OUTPUTS, *(cells[kind] for cells in done.values() for kind in ("dseg", "mask"))):
-                if (self.folder / name).resolve().is_relative_to(self.folder.resolve()):
-                    (self.folder / name).unlink(missing_ok=True)
+            self._remove([*OUTPUTS, *(cells[kind] for cells in done.values() for kind in KINDS)])
             shutil.rmtree(records, ignore_errors=True)
         elif (done and (read_json(job) != model or set(done) - set(map(_key, self.scans)))) or (
             not job.exists() and any((self.folder / name).exists() for name in (*OUTPUTS, "maps"))
@@ -94,14 +102,30 @@ class Results:
             )
         write_json(job, model)
 
+    def _holds(self, name: str | None) -> bool:
+        """Whether a record's ``name`` is that of a file within this folder."""
+        path = (self.folder / (name or "")).resolve()
+        return path.is_file() and path.is_relative_to(self.folder.resolve())
+
+    def _remove(self, names: Sequence[str]) -> None:
+        """Delete files of this folder, and the folders in it that they leave empty."""
+        for name in filter(self._holds, names):
+            (self.folder / name).unlink()
+            with suppress(OSError):
+                for parent in Path(name).parents[:-1]:
+                    (self.folder / parent).rmdir()
+
     def _path(self, row: Row) -> Path:
         return self.folder / RECORDS / "scans" / f"{_key(row)}.json"
 
+    def _saved(self, row: Row) -> dict[str, Any]:
+        return read_json(self._path(row)) if self._path(row).exists() else {}
+
     def _finished(self, row: Row) -> bool:
-        saved = read_json(self._path(row)) if self._path(row).exists() else {}
+        saved = self._saved(row)
         if saved.get("stamp") != self._stamp(row) or saved["cells"]["status"] == "failed":
             return False
-        return all((self.folder / saved["cells"][kind]).exists() for kind in ("dseg", "mask"))
+        return all((self.folder / saved["cells"][kind]).exists() for kind in KINDS)
 
     def _stamp(self, row: Row) -> str:
         """What changes when one of a scan's files does, or a covariate that the model uses."""
@@ -117,31 +141,41 @@ class Results:
         ProgressBar(desc="scans", persist=True, bar_format=None, unit="scan").attach(engine)
 
     def _save(self, row: Any, output: Any) -> None:
-        cells, picture = {"status": output["status"], "message": output["message"]}, None
+        cells, pictures = {"status": output["status"], "message": output["message"]}, {}
         if output["status"] != "failed":
+            earlier = self._saved(row).get("cells", {})
+            cells |= {kind: earlier[kind] for kind in KINDS if self._holds(earlier.get(kind))}
             dseg = output["dseg"]
             codes = dseg.as_tensor()[0].numpy()
-            for kind, values in (("dseg", codes), ("mask", codes > 0)):
-                cells[kind] = f"maps/{self._names[_key(row)]}_{kind}.nii.gz"
+            for kind, values in zip(KINDS, (codes, codes > 0), strict=True):
+                cells.setdefault(kind, self._maps[_key(row)][kind])
                 write_map(self.folder / cells[kind], values, dseg.affine.numpy())
             cells |= output["volumes"]
-            picture = overlay(output["head"], dseg, output["alignment"].to_scan)
+            pictures = self._overlays(output)
         if output["status"] == "check":
             tqdm.write(f"check: {output['message']}", file=sys.stderr)
         elif output["status"] == "ok" and self.classes:
             cells |= prediction_cells(self.classes, output["pred"].tolist())
-        write_json(self._path(row), {"stamp": self._stamp(row), "cells": cells, "picture": picture})
+        write_json(self._path(row), {"stamp": self._stamp(row), "cells": cells, "pictures": pictures})
+
+    def _pictures(self, row: Row) -> dict[str, Any]:
+        """Release 0.1.0 saved one picture, which may show the face of a scan that failed a check."""
+        saved = self._saved(row["scan"])
+        if "pictures" in saved:
+            return saved["pictures"]
+        return {"older": True, "tissues": row["status"] == "ok" and picture(saved["picture"], "jpeg", 562, 210)}
 
     def write(self) -> list[Row]:
         """Write the table and the report, and return the table's rows."""
-        pairs = [(scan, read_json(self._path(scan))["cells"]) for scan in self.scans]
+        pairs = [(scan, self._saved(scan)["cells"]) for scan in self.scans]
         rows = [{"subject": scan["subject"], "image": scan["image"], **cells, "scan": scan} for scan, cells in pairs]
         write_table(self.folder / "results.csv", result_columns(self.classes), rows)
         write_report(
             self.folder / "report.html",
             rows,
-            picture=lambda row: read_json(self._path(row["scan"]))["picture"],
+            pictures=self._pictures,
             classes=self.classes,
+            settings=completed(self.record["settings"]),
             trained_on=describe(self.record),
         )
         return rows
@@ -154,17 +188,11 @@ class Results:
 
 
 def refuse_failed(rows: Sequence[Mapping[str, Any]]) -> None:
-    refuse([row["message"] for row in rows if row["status"] == "failed"])
+    if messages := [row["message"] for row in rows if row["status"] == "failed"]:
+        raise FailedScans("\n".join(messages))
 
 
 def _key(row: Row) -> str:
     """What tells one scan's job from another's."""
     job = [row["image"], sorted(row.get("files", []))[:1], row.get("mask"), row.get("space")]
     return hashlib.sha256(json.dumps(job).encode()).hexdigest()[:20]
-
-
-def _map_names(scans: Sequence[Row]) -> dict[str, str]:
-    """A safe file name for each scan's maps: its own, with a suffix where two scans share one."""
-    names = {_key(row): re.sub(r"[^\w.-]+", "_", stem(row["image"])).strip(".-")[:60] or "scan" for row in scans}
-    counts = Counter(name.casefold() for name in names.values())
-    return {key: name if counts[name.casefold()] == 1 else f"{name}_{key[:8]}" for key, name in names.items()}
