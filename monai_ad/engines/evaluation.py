@@ -8,11 +8,11 @@ import numpy as np
 from monai_ad.cohorts.labelled import labelled_scans, manifest_path
 from monai_ad.cohorts.people import leaks
 from monai_ad.engines import ranks
+from monai_ad.engines.isolation import own_logging
 from monai_ad.engines.results import refuse_failed
 from monai_ad.engines.scoring import agreement_cells, write_scores
 from monai_ad.engines.trained import read_record
 from monai_ad.engines.workflow import open_workflow
-from monai_ad.errors import InputError
 from monai_ad.io.files import output_folder
 from monai_ad.io.manifest import refuse
 from monai_ad.labels import TASKS
@@ -28,9 +28,9 @@ def evaluate(*, bundle_root: str, manifest: str | None, output_dir: str | None, 
     scans = labelled_scans(manifest, task)
     refuse(leaks(scans, record["people"]))
     folder = output_folder(output_dir)
-    workflow = open_workflow(
-        str(bundle_root), "inference.json", dataset_dir=manifest_path(manifest), output_dir=folder, **options
-    )
+    with own_logging() as overrides:
+        overrides |= {"dataset_dir": manifest_path(manifest), "output_dir": folder, **options}
+        workflow = open_workflow(str(bundle_root), "inference.json", **overrides)
     workflow.parser.get_parsed_content("evaluator").run()
     results = workflow.parser.get_parsed_content("results")
     ranks.wait()
@@ -45,8 +45,8 @@ def evaluate(*, bundle_root: str, manifest: str | None, output_dir: str | None, 
         elif not classes and "dseg" in row:
             dseg: Any = nib.load(results.folder / row["dseg"])
             scored.append(row | agreement_cells(np.asarray(dseg.dataobj), dseg.affine, scan, axes=options.get("axes")))
-    if scored:
-        write_scores(results.folder, task, scored, unscored=len(scans) - len(scored))
-    refuse_failed(list(rows.values()))
     if not scored:
-        raise InputError(f"{manifest}: no scan got a prediction; see {results.folder / 'results.csv'}")
+        failures = [row["message"] for row in rows.values() if row["status"] == "failed"]
+        refuse([*failures, f"{manifest}: no scan got a prediction; see {results.folder / 'results.csv'}"])
+    write_scores(results.folder, task, scored, unscored=len(scans) - len(scored))
+    refuse_failed(list(rows.values()))
