@@ -25,8 +25,8 @@ def s3_mask(voxels: np.ndarray, affine: np.ndarray, *, per_slice: bool = False) 
     Args:
         voxels: a T1 head.
         affine: gives the voxel sizes and the axial direction.
-        per_slice: keep each slice's largest piece, as published, and not the largest in 3D. This loses a hemisphere
-            near the vertex and keeps the neck.
+        per_slice: treat each slice by itself, as published, which loses a hemisphere near the vertex. By default
+            the piece is chosen in 3D, and the closing also runs across the slices.
     """
     spacing = nib.affines.voxel_sizes(affine)
     axis = 2 if voxels.shape[2] == 1 else int(np.argmax(np.abs(affine[2, :3]) / spacing))
@@ -35,7 +35,11 @@ def s3_mask(voxels: np.ndarray, affine: np.ndarray, *, per_slice: bool = False) 
     opening, closing = (octagon(width, np.delete(spacing, axis)) for width in (OPENING_MM, CLOSING_MM))
     opened = np.stack([cv2.morphologyEx(_threshold(one, field), cv2.MORPH_OPEN, opening) for one in slices])
     kept = np.stack([_largest(one) for one in opened]) if per_slice else _largest(opened)
-    return np.moveaxis(np.stack([_close_and_fill(one, closing) for one in kept]), 0, axis)
+    mask = np.stack([_close_and_fill(one, closing) for one in kept])
+    if not per_slice:
+        across = octagon(CLOSING_MM, np.array([spacing[axis], CLOSING_MM]))
+        mask = _closed(mask.reshape(len(mask), -1), across).reshape(mask.shape)
+    return np.moveaxis(mask > 0, 0, axis)
 
 
 def octagon(width_mm: float, spacing: np.ndarray) -> np.ndarray:
@@ -60,13 +64,18 @@ def _largest(mask: np.ndarray) -> np.ndarray:
     return (pieces == np.bincount(pieces[mask > 0]).argmax()).view(np.uint8) if count else mask
 
 
+def _closed(mask: np.ndarray, element: np.ndarray) -> np.ndarray:
+    rows, columns = np.array(element.shape) // 2
+    closed = cv2.morphologyEx(np.pad(mask, [(rows, rows), (columns, columns)]), cv2.MORPH_CLOSE, element)
+    return closed[rows : rows + mask.shape[0], columns : columns + mask.shape[1]]
+
+
 def _close_and_fill(mask: np.ndarray, element: np.ndarray) -> np.ndarray:
     if not mask.any():
-        return mask > 0
-    margin = max(element.shape) // 2 + 1
-    closed = cv2.morphologyEx(np.pad(mask, margin), cv2.MORPH_CLOSE, element)
-    cv2.floodFill(closed, None, (0, 0), (2,))
-    return closed[margin:-margin, margin:-margin] != 2
+        return mask
+    framed = np.pad(_closed(mask, element), 1)
+    cv2.floodFill(framed, None, (0, 0), (2,))
+    return (framed[1:-1, 1:-1] != 2).view(np.uint8)
 
 
 class StripSkullS3d(VoxelTransform):
