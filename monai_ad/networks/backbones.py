@@ -41,9 +41,11 @@ def create_encoder(name: str, *, weights: str) -> Any:
 def _alexnet(weights: str) -> nn.Module:
     model = torchvision.models.alexnet(weights="IMAGENET1K_V1" if weights == "imagenet" else None)
     if weights == "none":
-        for layer in model.modules():
-            if isinstance(layer, nn.Conv2d | nn.Linear):  # torch's default start fades out over seven layers
-                nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+        for layer in model.modules():  # torch's default start fades out over seven layers, so this is VGG's
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+            elif isinstance(layer, nn.Linear):
+                nn.init.normal_(layer.weight, std=0.01)
     elif weights != "imagenet":
         model.load_state_dict(timm.models.load_state_dict(weights))
     model.head_hidden_size = model.classifier.pop(-1).in_features
