@@ -30,10 +30,11 @@ class TissueLoss(nn.Module):
         probability = logits.float().transpose(0, 1).contiguous().flatten(1).softmax(0)
         codes = codes.transpose(0, 1).flatten(1)
         share = probability.new_zeros(len(ADMITS), codes.shape[1])
-        share.scatter_add_(0, codes, probability.new_tensor(1 / len(codes)).expand(codes.shape))
-        likelihood = self.admits.to(probability) @ probability
+        share.scatter_add_(0, codes, probability.new_full((), 1 / len(codes)).expand(codes.shape))
+        self.admits, self.known = self.admits.to(probability), self.known.to(probability)
+        likelihood = self.admits @ probability
         entropy = -(share * (likelihood + 1e-7).log()).sum() / share[: Partial.IGNORE].sum().clamp_min(1)
         truth = share[: len(Tissue)]
-        predicted = probability * (self.known.to(share).T @ share)
+        predicted = probability * (self.known.T @ share)
         dice = (2 * (probability * truth).sum(1) + 20) / (predicted.sum(1) + truth.sum(1) + 20)
         return entropy + self.dice_weight * (1 - dice).mean()

@@ -92,5 +92,5 @@ class SliceBatch(PrepareBatch):
         drawn = torch.rand(stacks.shape[:2]).argsort(1)[:, : self.per_scan]
         if drawn.numel() == 1:  # batch norm needs two
             drawn = drawn.expand(1, 2)
-        images, _ = self.vary(stacks[scans, drawn].flatten(0, 1)[:, None].to(device).float())
-        return images, batchdata["target"].repeat_interleave(drawn.shape[1]).to(device)
+        images, _ = self.vary(stacks[scans, drawn].flatten(0, 1)[:, None].to(device, non_blocking=True).float())
+        return images, batchdata["target"].repeat_interleave(drawn.shape[1]).to(device, non_blocking=True)

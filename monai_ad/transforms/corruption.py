@@ -18,7 +18,7 @@ def uniform(low: float, high: float, *shape: int) -> Tensor:
 def per_item(batch: Tensor, low: float, high: float, *, prob: float = 1.0) -> Tensor:
     """One draw for each item of ``batch``, shaped to broadcast over it; 0 with probability 1 - ``prob``."""
     draws = uniform(low, high, len(batch)) * (torch.rand(len(batch)) < prob)
-    return draws.to(batch.device).view(-1, *[1] * (batch.ndim - 1))
+    return draws.to(batch.device, non_blocking=True).view(-1, *[1] * (batch.ndim - 1))
 
 
 def enlarge(control: Tensor, shape: Sequence[int]) -> Tensor:

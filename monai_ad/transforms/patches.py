@@ -72,25 +72,30 @@ class PatchBatch(PrepareBatch):
 
     def __call__(self, batchdata: Any, device: Any = None, non_blocking: bool = False, **kwargs: Any) -> Any:
         painted = [self.maps[int(torch.randint(len(self.maps), ()))] for _ in range(self.synthetic)]
+        for head in painted:
+            head["label"] = head["label"].to(device)
         heads = [*batchdata, *painted]
         images, labels = zip(*(self._patch(head, device) for head in heads), strict=True)
         image = random.lose_resolution(torch.cat(images), prob=0.25, max_sigma=1.0)
         image = random.add_noise(random.vary_intensity(image, gamma=0.35, bias=0.2, gain=0.25), max_std=0.1)
         label = torch.cat(labels)
-        for index in (torch.rand(len(heads)) < 0.25).nonzero():
-            image[index], label[index] = _strip(image[index], label[index])
+        for item in _chosen(len(heads), 0.25):
+            image[item], label[item] = _strip(image[item], label[item])
+        for item in _chosen(len(heads), 0.1):
+            image[item], label[item] = _mirror_slab(image[item]), _mirror_slab(label[item])
         fine = torch.tensor([bool(head["affine"][:3, :3].norm(dim=0).median() < FINE_LABEL_MM) for head in heads])
         return image.clamp_max(CEILING), label, (fine,), {}
 
     def _patch(self, head: Mapping[str, Tensor], device: Any) -> tuple[Tensor, Tensor]:
         moved = "image" not in head or bool(torch.rand(()) < 0.7)
         points = self._points(head, device, moved=moved)
-        label = sample(head["label"][None].to(device).float(), points, mode="nearest")[None].long()
+        label = sample(head["label"][None].to(device, non_blocking=True).float(), points, mode="nearest")[None].long()
         if "image" not in head:
             return paint(label)
         # Unblurred 2 mm voxels are what the coarse stage sees of a 1 mm scan, so some patches keep them.
         mode = "bilinear" if torch.rand(()) < (0.6 if moved else 0.3) else "nearest"
-        return _vary_contrast(sample(head["image"][None].to(device).float(), points, mode=mode)[None], label), label
+        image = sample(head["image"][None].to(device, non_blocking=True).float(), points, mode=mode)[None]
+        return _vary_contrast(image, label), label
 
     def _points(self, head: Mapping[str, Tensor], device: Any, *, moved: bool) -> Tensor:
         """Where in ``head`` each voxel of a patch lies. A patch that is not ``moved`` keeps to the head's lattice."""
@@ -105,7 +110,12 @@ class PatchBatch(PrepareBatch):
             control = control @ random.random_linear(degrees=(25, 15, 15), zoom=0.12, stretch=0.07).T
             control += torch.randn_like(control) * random.uniform(0, 2.5) + torch.rand(3)
         control = control @ to_voxels.T + centre.round() + 0.5 * (not moved) + 1e-2
-        return random.enlarge(control.T.reshape(3, 5, 5, 5).to(device), [self.size] * 3).permute(1, 2, 3, 0)
+        control = control.T.reshape(3, 5, 5, 5).to(device, non_blocking=True)
+        return random.enlarge(control, [self.size] * 3).permute(1, 2, 3, 0)
+
+
+def _chosen(count: int, chance: float) -> list[slice]:
+    return [slice(index, index + 1) for index, draw in enumerate(torch.rand(count).tolist()) if draw < chance]
 
 
 def _vary_contrast(image: Tensor, label: Tensor) -> Tensor:
@@ -119,9 +129,16 @@ def _vary_contrast(image: Tensor, label: Tensor) -> Tensor:
     return image
 
 
+def _mirror_slab(patch: Tensor) -> Tensor:
+    """Fill a patch with reflections of its ten middle coronal slices, as the network sees a slab."""
+    size = patch.shape[-2]
+    turns = (torch.arange(size, device=patch.device) - size // 2 + 5) % 20
+    return patch.index_select(-2, torch.minimum(turns, 19 - turns) + size // 2 - 5)
+
+
 def _strip(image: Tensor, label: Tensor) -> tuple[Tensor, Tensor]:
     """Cut the head away as stripping tools do, anywhere from the brain's surface to a little outside the cavity."""
-    tissue = label.new_tensor(DSEG).take(label)
+    tissue = torch.tensor(DSEG).to(label, non_blocking=True).take(label)
     brain = (tissue == Tissue.GM) | (tissue == Tissue.WM) | (label == Tissue.VENTRICLE)
     region = brain if torch.rand(()) < 0.5 else (tissue > 0) & (label != Partial.IGNORE)
     kept = brain | (random.blur(region.float(), 1.5) > random.uniform(0.15, 0.8))

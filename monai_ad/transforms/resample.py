@@ -15,7 +15,7 @@ def along(volume: Tensor, matrix: Tensor, axis: int) -> Tensor:
     shape = list(volume.shape)
     size, shape[axis] = shape[axis], matrix.shape[-2]
     items = len(matrix) if matrix.ndim == 3 else 1
-    matrix = matrix.to(volume).reshape(items, *matrix.shape[-2:])
+    matrix = matrix.to(volume, non_blocking=True).reshape(items, *matrix.shape[-2:])
     if axis % volume.ndim == volume.ndim - 1:
         return (volume.reshape(items, -1, size) @ matrix.mT).reshape(shape)
     trailing = int(np.prod(shape[axis % volume.ndim + 1 :]))
@@ -67,7 +67,7 @@ def _resample_oblique(volume: Tensor, matrix: np.ndarray, shape: Sequence[int]) 
 
 def sample(volume: Tensor, points: Tensor, *, mode: str = "bilinear", padding: str = "zeros") -> Tensor:
     """Values of ``volume`` (C, X, Y, Z) at ``points`` (..., 3), which are voxel indices."""
-    size = points.new_tensor(volume.shape[1:])
+    size = torch.tensor(volume.shape[1:]).to(points, non_blocking=True)
     grid = torch.addcmul(1 / size - 1, points, 2 / size).reshape(1, 1, 1, -1, 3)
     values = F.grid_sample(volume.permute(0, 3, 2, 1)[None], grid, mode, padding, align_corners=False)
     return values.reshape(len(volume), *points.shape[:-1])

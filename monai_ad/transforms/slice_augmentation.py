@@ -38,7 +38,7 @@ class VarySlices:
         """The changed images, and their ``labels`` moved with them."""
         if not any(vars(self).values()):
             return images, labels
-        draws = (2 * torch.rand(6, len(images), generator=generator) - 1).to(images.device)
+        draws = (2 * torch.rand(6, len(images), generator=generator) - 1).to(images.device, non_blocking=True)
         grid = self._grid(images, draws, generator)
         moved = F.grid_sample(images, grid, "bilinear", "border", align_corners=False)
         if labels is not None:
@@ -55,7 +55,9 @@ class VarySlices:
         y, x = ((2 * torch.arange(size, device=images.device) + 1) / size - 1 for size in (height, width))
         grid = (across * x + shift) + down * y[:, None]
         if self.elastic:
-            control = torch.randn(count, 2, CONTROL_POINTS, CONTROL_POINTS, generator=generator).to(images.device)
+            control = torch.randn(count, 2, CONTROL_POINTS, CONTROL_POINTS, generator=generator).to(
+                images.device, non_blocking=True
+            )
             grid += _cubic(height, images).T @ (2 * self.elastic * control) @ _cubic(width, images)
         return grid.permute(0, 2, 3, 1)
 

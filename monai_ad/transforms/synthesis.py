@@ -98,7 +98,7 @@ def paint(materials: Tensor) -> tuple[Tensor, Tensor]:
     """A T1-like image and its training codes from one patch of materials (1, 1, X, Y, Z)."""
     materials = _atrophy(materials)
     tables = (_TARGET, torch.lerp(_LOW, _HIGH, torch.rand(len(MATERIALS))), _TEXTURE)
-    target, brightness, texture = (table.to(materials.device).take(materials) for table in tables)
+    target, brightness, texture = (one.to(materials.device, non_blocking=True).take(materials) for one in tables)
     grain = smooth_noise(brightness, 3) * uniform(0.2, 0.9) + smooth_noise(brightness, 12) * uniform(0.2, 0.9)
     brightness = torch.addcmul(brightness, texture, grain)
     grey = uniform(0.5, 0.78)
@@ -107,7 +107,9 @@ def paint(materials: Tensor) -> tuple[Tensor, Tensor]:
     image = blur(image.clamp_min(0) * (materials != _INDEX["air"]), uniform(0.45, 0.8))
     # Anatomists, and the MUSE labels after them, draw the cortex across sulci that are too narrow to resolve.
     narrow = blur(((target == Tissue.GM) | (target == Tissue.WM)).float(), 1.0) > 0.45
-    return image, torch.where(narrow & (target == Tissue.CSF), Tissue.GM, target).long()
+    # They also leave out the tips of white matter that are too thin to draw.
+    tips = (target == Tissue.WM) & (blur((materials == _INDEX["cortex"]).float(), 1.0) > 0.45)
+    return image, torch.where(tips | (narrow & (target == Tissue.CSF)), Tissue.GM, target).long()
 
 
 def _atrophy(materials: Tensor) -> Tensor:

@@ -87,7 +87,7 @@ class LabelledSliceBatch(PrepareBatch):
 
     def __call__(self, batchdata: Any, device: Any = None, non_blocking: bool = False, **kwargs: Any) -> Any:
         image, label = (
-            torch.stack([head[key][head["slice"]] for head in batchdata])[:, None].to(device)
+            torch.stack([head[key][head["slice"]] for head in batchdata])[:, None].to(device, non_blocking=True)
             for key in ("image", "label")
         )
         return self.vary(image.float(), label)
