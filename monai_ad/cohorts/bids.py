@@ -10,7 +10,7 @@ from monai_ad.cohorts.download import NO_SCAN, Download, Record, natural, one_pe
 from monai_ad.cohorts.loni_tables import DAYS_PER_MONTH
 from monai_ad.cohorts.oasis import MIN_AGE, TOO_YOUNG
 from monai_ad.cohorts.people import identity
-from monai_ad.cohorts.progression import label_visit
+from monai_ad.cohorts.progression import MEMORY_CONCERN, label_visit
 from monai_ad.errors import InputError
 from monai_ad.io.files import read_json
 from monai_ad.io.inputs import bids_scans
@@ -70,6 +70,8 @@ def read_bids(download: Download) -> list[Row]:
                 row["reason"] = "contrast-enhanced, or not a magnitude image"
             elif chosen and not chosen & {(subject, ""), (subject, _key(session))}:
                 row["reason"] = "not in the given tables"
+            elif not chosen and row.get("diagnosis") == "NC" and _value(person.own, *_AT_BASELINE) == "SMC":
+                row.setdefault("reason", MEMORY_CONCERN)
             rows.append(row)
     return one_per_visit(rows)
 

@@ -138,7 +138,9 @@ def parse_date(text: str, *, day_first: bool = False) -> date:
 
 def whole(text: str) -> str:
     """A code without the decimals that a spreadsheet or a data frame gave it."""
-    return re.sub(r"(?<=\d)[.,]0*$", "", text)
+    if re.fullmatch(r"\d+([.,]0*|([.,]\d+)?[eE]\+0?\d)", text):
+        return f"{float(text.replace(',', '.')):.10g}"
+    return text
 
 
 def natural(text: str) -> list[Any]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from monai_ad.cohorts.download import NO_SCAN, Download, one_per_visit, parse_date
 from monai_ad.cohorts.loni_tables import PTID, Person, read_images, read_people, roster_number, year_of
-from monai_ad.cohorts.progression import label_visit
+from monai_ad.cohorts.progression import MEMORY_CONCERN, label_visit
 from monai_ad.errors import InputError
 from monai_ad.io.dicom import is_dicom, names_t1
 from monai_ad.io.manifest import Row
@@ -106,5 +106,5 @@ def _row(person: Person | None, description: str, day: date | None, months: int)
     ]
     row |= label_visit(history, month, months, source=next(iter(sources), ""))
     if person.memory_concern and row.get("diagnosis") == "NC":
-        row.setdefault("reason", "enrolled with a memory concern (SMC)")
+        row.setdefault("reason", MEMORY_CONCERN)
     return row, days

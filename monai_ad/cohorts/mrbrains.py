@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from monai_ad.cohorts.download import NO_SCAN, Download
+from monai_ad.cohorts.download import NO_SCAN, Download, one_per_visit
 from monai_ad.errors import InputError
 from monai_ad.io.label_maps import read_codes, recode
 from monai_ad.io.manifest import Row
@@ -27,7 +27,7 @@ def read_mrbrains18(download: Download) -> list[Row]:
         else:
             row["reason"] = "no segm.nii.gz" if folder in images else NO_SCAN
         rows.append(row)
-    return rows
+    return one_per_visit(rows)
 
 
 def merged_tissues(segm: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from monai_ad.io.manifest import Row
 
+MEMORY_CONCERN = "enrolled with a memory concern (SMC)"
 _ORDER = {"NC": 0, "MCI": 1, "AD": 2}
 
 

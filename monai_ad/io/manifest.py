@@ -76,7 +76,7 @@ def parse_cdr(text: str) -> float:
 
 def parse_age(text: str) -> float:
     """Years, where BIDS's ``89+`` is 89."""
-    if not re.fullmatch(r"\d{1,3}([.,]\d+)?\+?", text):
+    if not re.fullmatch(r"\d{1,3}([.,]\d+)?([eE]\+0?[01])?\+?", text):
         raise InputError("is not a number of years")
     return float(text.rstrip("+").replace(",", "."))
 

@@ -67,6 +67,12 @@ def test_clinicadl_label_files_choose_the_scans_and_their_labels(clinica, tmp_pa
     assert {row["reason"] for row in left_out} == {"not in the given tables"}
 
 
+def test_a_memory_concern_at_screening_is_no_control(clinica):
+    tsv(clinica / "participants.tsv", "participant_id diagnosis_sc", "sub-ADNI002S0002 SMC")
+    sessions(clinica, "ADNI002S0002", "session_id diagnosis age", "ses-M000 CN 7.05E+01")
+    assert cells(convert("bids", clinica)[1], "age", "reason") == [("70.5", "enrolled with a memory concern (SMC)")]
+
+
 def test_sessions_without_months_are_timed_by_their_dates(tmp_path):
     sessions(tmp_path, "01", "session_id acq_time diagnosis", "ses-a 2012-05-01T10:00:00 AD", "ses-b 2010-05-01 MCI")
     bids_image(tmp_path, "01", "a"), bids_image(tmp_path, "01", "b")

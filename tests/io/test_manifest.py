@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from monai_ad.io.files import atomic
 from monai_ad.io.manifest import read_manifest
 from monai_ad.io.tables import read_table, write_table
-from tests.running import refusal
+from tests.running import read_rows, refusal
 
 CLEAN = "subject,image,cdr,diagnosis\n007,a.nii,0.5,MCI\n008,b.nii,,CN\n"
 
@@ -64,7 +64,7 @@ def test_any_text_survives_a_table_and_none_becomes_a_formula(tmp_path_factory, 
     path = tmp_path_factory.mktemp("table") / "t.csv"
     write_table(path, ["subject"], [{"subject": subject} for subject in subjects])
     assert [row["subject"] for row in read_table(path, required=["subject"]).values()] == subjects
-    assert not any(line.lstrip('"')[0] in "=+-@" for line in path.read_text(encoding="utf-8").splitlines())
+    assert not any(row["subject"][0] in "=+-@" for row in read_rows(path))
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
