@@ -19,10 +19,23 @@ from monai_ad.transforms.atlas_slices import listed
 
 FORMAT_VERSION = 1
 RECORD = "models/training.json"
+FINE_TUNED = "fine_tuned"
 SEGMENTATION, CLASSIFICATION = "brain_tissue_segmentation", "alzheimer_classification"
 #: The settings that belong to one run's files and people, and that its bundle's configs do not inherit.
 _PASSING = ("axes", "folds", "repeats", "weights", "label_maps")
+CONFIGS = ("inference.json", "train.json", "evaluate.json", "multi_gpu_train.json")
 _PACKAGES = ("monai-ad", "monai", "torch", "timm", "pytorch-ignite", "numpy", "scikit-learn", "nibabel")
+_CARD = f"""# A model trained with monai-ad
+
+Task: {{task}}. {{people}} It is for research, not diagnosis. It needs the `monai-ad` package.
+
+```
+python -m monai.bundle run --config_file $B/configs/inference.json --bundle_root $B --dataset_dir IN --output_dir OUT
+```
+
+`{RECORD}` has its settings. `weights_license.txt` and `data_license.txt` have the terms of the parts
+that came with monai-ad. The terms of its own training data apply as well.
+"""
 
 
 def shipped(name: str) -> Path:
@@ -41,6 +54,17 @@ def read_record(bundle: str | Path) -> dict[str, Any]:
     if record["format_version"] > FORMAT_VERSION:
         raise InputError(f"{bundle}: has format version {record['format_version']}, so it needs a newer monai-ad")
     return record
+
+
+def fine_tuned(folder: Path) -> list[Path]:
+    """The finished bundles that fine-tuning has numbered in ``folder``, oldest first."""
+    return sorted(path.parents[1] for path in folder.glob(f"[0-9]*/{RECORD}"))
+
+
+def weight_choices(bundle: str | Path) -> list[str]:
+    """The weights that MONAI Label may offer, relative to ``models``. By itself it may take the atlas for them."""
+    tuned = fine_tuned(Path(str(bundle), FINE_TUNED))
+    return ["model.pt", *(f"../{FINE_TUNED}/{folder.name}/models/model.pt" for folder in tuned)]
 
 
 def segmenter_files(bundle: str | Path, fits: Sequence[Fit]) -> dict[str, str]:
@@ -86,7 +110,7 @@ def describe(record: Mapping[str, Any]) -> str:
     people = record["people"]
     ages = " aged {:.0f} to {:.0f}".format(*people["ages"]) if people["ages"] else ""
     cohorts = " and ".join(name.upper().replace("OASIS", "OASIS-").rstrip("-") for name in people["cohorts"] if name)
-    source = f" from {cohorts}" if cohorts else ""
+    source = f" from {cohorts}{' and elsewhere' * ('' in people['cohorts'])}" if cohorts else ""
     return f"The model was trained on {people['count']} people{ages}{source}, and may not hold for others."
 
 
@@ -105,7 +129,8 @@ def write_bundle(
     """
     (folder / RECORD).unlink(missing_ok=True)
     copies = {f"models/{name}": source for name, source in files.items()}
-    copies |= {name: str(template / name) for name in ("LICENSE", "docs/data_license.txt", "configs/logging.conf")}
+    terms = [f"docs/{path.name}" for path in template.glob("docs/*_license.txt")]
+    copies |= {name: str(template / name) for name in ("LICENSE", "configs/logging.conf", *terms)}
     for name, source in copies.items():
         with atomic(folder / name) as partial:
             shutil.copyfile(source, partial)
@@ -113,7 +138,7 @@ def write_bundle(
         name: tensor.cpu().clone(memory_format=torch.contiguous_format) for name, tensor in network.state_dict().items()
     }
     save_tensors(folder / "models/model.pt", state)
-    for path in sorted(set((template / "configs").glob("*.json")) - {template / "configs/metadata.json"}):
+    for path in filter(Path.exists, (template / "configs" / name for name in CONFIGS)):
         config = read_json(path)
         inherited = {key: value for key, value in settings.items() if key in config and key not in _PASSING}
         if "segmenter" in config and inherited.pop("segmenter_settings", None) == {"method": "kmeans"}:
@@ -122,8 +147,7 @@ def write_bundle(
     versions = {name: metadata.version(name) for name in _PACKAGES}
     record = {"format_version": FORMAT_VERSION, "settings": settings, "packages": versions, "people": people}
     write_json(folder / "configs/metadata.json", _metadata(template, record))
-    card = f"# A model trained with monai-ad\n\nTask: {settings['task']}. {describe(record)} It is not for diagnosis.\n"
-    write_text(folder / "docs/README.md", f"{card}\nSettings are in `{RECORD}`, and scores in `metrics.json`.\n")
+    write_text(folder / "docs/README.md", _CARD.format(task=settings["task"], people=describe(record)))
     write_json(folder / RECORD, record)
 
 
@@ -131,9 +155,15 @@ def _metadata(template: Path, record: Mapping[str, Any]) -> dict[str, Any]:
     """The template's metadata, with this model's classes and without the template's data and scores."""
     meta = read_json(template / "configs/metadata.json")
     meta["data_source"] = describe(record)
+    meta["required_packages_version"] = {name: metadata.version(name) for name in meta["required_packages_version"]}
     settings, tensors = completed(record["settings"]), meta["network_data_format"]
     image, output = tensors["inputs"]["image"], tensors["outputs"]["pred"]
     classes = TASKS.get(settings["task"])
+    if classes:
+        meta["task"] = f"Classification of T1 brain MRI as {' or '.join(classes)}"
+        meta["description"] = f"The probabilities of {', '.join(classes)} (task {settings['task']}) for a T1 brain scan"
+    elif settings["architecture"] == "unet2d":
+        meta["description"] = "Intracranial mask, GM, WM and CSF from a T1 head, by a 2D U-Net"
     if settings["architecture"] == "slices":
         names = {str(index): "{} {:g} mm".format(*place) for index, place in enumerate(listed(settings["slices"]))}
         image.update(spatial_shape=[settings["size"]] * 2, num_channels=len(names), channel_def=names)
@@ -142,5 +172,6 @@ def _metadata(template: Path, record: Mapping[str, Any]) -> dict[str, Any]:
         image.update(spatial_shape=[settings["size"]] * 2, value_range=[])
         output["spatial_shape"], classes = image["spatial_shape"], ("background", "GM", "WM", "CSF")
     if classes:
+        output.pop("description", None)
         output.update(num_channels=len(classes), channel_def={str(index): name for index, name in enumerate(classes)})
     return meta

@@ -60,6 +60,13 @@ def _plain(value: Any) -> Any:
     return str(value.expanduser().absolute()) if isinstance(value, Path) else value
 
 
+def require(**inputs: Any) -> None:
+    """Refuse to run without ``inputs``. A config can be built without them, which the model zoo's checks need."""
+    for name, value in inputs.items():
+        if value is None:
+            raise InputError(f"no input: give {name}")
+
+
 def prepare() -> None:
     """Start a config: report faults in the user's input as plain lines, check the overrides, and join other ranks.
 

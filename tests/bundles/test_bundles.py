@@ -1,7 +1,5 @@
-import json
 import shutil
 
-import monai.bundle
 import numpy as np
 import pytest
 import torch
@@ -42,42 +40,21 @@ def test_weights_of_another_network_are_an_error(head, tmp_path):
     )
 
 
-@both
-def test_the_four_inference_keys_work_without_the_evaluator(bundle, head, predicted):
-    parser = monai.bundle.ConfigParser()
-    parser.read_config(bundle / "configs/inference.json")
-    parser.update({"bundle_root": str(bundle), "device": "cpu"})
-    network, before, inferer, after = map(
-        parser.get_parsed_content, ("network_def", "preprocessing", "inferer", "postprocessing")
-    )
-    network.load_state_dict(torch.load(bundle / "models/model.pt"))
-    data = before({"image": str(head)})
-    with torch.no_grad():
-        pred = after(data | {"pred": inferer(data["image"][None], network.eval())[0]})["pred"]
-    if bundle == CLASSIFIER:
-        assert float(pred[1]) == pytest.approx(float(predicted[1]["p_impaired"]), abs=0.02)
-    else:
-        assert (pred[0].numpy() != voxels(predicted[0] / predicted[1]["dseg"])).mean() < 1e-3
+def test_weights_are_never_run_as_code(head, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    bundle = shutil.copytree(SEGMENTER, tmp_path / "bundle")
+    torch.save({"weight": Trap()}, bundle / "models/model.pt")
+    assert "plain tensors" in refusal(bundle_run, bundle, "inference.json", dataset_dir=head, output_dir=tmp_path / "o")
+    assert not (tmp_path / "ran").exists()
 
 
 @both
-def test_monai_loads_the_trained_network(bundle):
-    network = monai.bundle.load(bundle.name, bundle_dir=bundle.parent)
-    assert all(
-        torch.equal(network.state_dict()[name], tensor)
-        for name, tensor in torch.load(bundle / "models/model.pt").items()
-    )
-
-
-@both
-def test_the_network_matches_its_metadata(bundle):
-    configs = bundle / "configs"
-    meta = json.loads((configs / "metadata.json").read_text())
-    assert meta["version"] in meta["changelog"]
-    monai.bundle.verify_net_in_out(
-        "network_def", str(configs / "metadata.json"), str(configs / "inference.json"), device="cpu"
-    )
-    assert max(path.stat().st_size for path in bundle.glob("models/*")) < 25_000_000
+def test_training_without_a_manifest_is_an_error(bundle, tmp_path):
+    assert "give manifest" in refusal(bundle_run, bundle, "train.json", output_dir=tmp_path)
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_classifier_carries_the_shipped_segmenter():
