@@ -191,7 +191,19 @@ def study(
     return _Job("study", locals())
 
 
+@_typed("overwrite")
+def export(run: str, *, output: str, overwrite: bool = False) -> _Job:
+    """Pack a bundle to share, without subject IDs, paths or scans, and check that the archive runs.
+
+    Args:
+        run: the folder of a run or a bundle, or brain_tissue_segmentation or alzheimer_classification.
+        output: the archive to write, as .zip or .tar.gz.
+        overwrite: replace another file at the output's path.
+    """
+    return _Job("export", locals())
+
+
 def main() -> None:
     sys.excepthook = report
-    commands = {command.__name__: command for command in (predict, segment, cohort, train, evaluate, study)}
+    commands = {command.__name__: command for command in (predict, segment, cohort, train, evaluate, study, export)}
     fire.Fire(commands, name="monai-ad", serialize=lambda result: result._run() if isinstance(result, _Job) else result)

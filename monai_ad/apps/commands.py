@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from monai_ad.apps.cohort import write_cohort
+from monai_ad.apps.export import export_bundle
 from monai_ad.apps.study import run_study
 from monai_ad.cohorts.labelled import manifest_path
 from monai_ad.engines.trained import CLASSIFICATION, SEGMENTATION, read_record, shipped
@@ -53,6 +54,12 @@ def evaluate(manifest: str, *, output: str, model: str | None = None, task: str 
 
 def study(**arguments: Any) -> None:
     run_study(**arguments)
+
+
+def export(run: str, *, output: str, overwrite: bool = False) -> None:
+    named = run in (SEGMENTATION, CLASSIFICATION) and not Path(run).exists()
+    export_bundle(shipped(run) if named else Path(run).expanduser(), Path(output).expanduser(), overwrite=overwrite)
+    print(f"wrote {output}, and ran the bundle from it")
 
 
 def _bundle(model: str | None, task: str | None) -> Path:
