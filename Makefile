@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark weights
+.PHONY: demo label test lint benchmark weights
 
 .venv/installed: pyproject.toml setup.py
 	$(PYTHON) -m venv .venv
@@ -14,7 +14,7 @@ demo: .venv/installed
 	$(BIN)/monai-ad predict demo/icbm152.nii.gz --output demo/results --overwrite
 	cat demo/results/results.csv
 
-test: .venv/installed
+test: .venv/installed .venv-label/installed
 	$(BIN)/pytest
 
 lint: .venv/installed
@@ -32,6 +32,23 @@ benchmark: .venv/installed .venv-peers/installed
 
 SEGMENTER := bundles/brain_tissue_segmentation
 CLASSIFIER := bundles/alzheimer_classification
+
+# MONAI Label pins old versions of numpy and pydicom, so it gets an environment of its own that borrows from .venv.
+.venv-label/installed: label-requirements.txt | .venv/installed
+	$(BIN)/python -m venv --clear --without-pip .venv-label
+	$(BIN)/python -c "import site; print('import site; site.addsitedir(%a)' % site.getsitepackages()[0])" \
+		> "$$(echo .venv-label/lib/python*/site-packages)/borrowed.pth"
+	.venv-label/bin/python -m pip install --quiet --no-compile --requirement label-requirements.txt
+	.venv-label/bin/python -m pip install --quiet --no-compile --no-deps monailabel==0.8.5 pydicom-seg==0.4.1
+	touch $@
+
+# The paths go through the environment unexpanded, so that they may hold any character.
+label: override export STUDIES := $(value STUDIES)
+label: override export SEGMENTER := $(value SEGMENTER)
+label: override export CLASSIFIER := $(value CLASSIFIER)
+label: .venv/installed .venv-label/installed
+	.venv-label/bin/python -m monai_ad.apps.label --port $(or $(PORT),8000) \
+		--segmenter="$$SEGMENTER" --classifier="$$CLASSIFIER" -- "$$STUDIES"
 
 weights: .venv/installed
 	$(BIN)/python -c "from monai_ad.transforms.atlas import make_atlas; make_atlas('$(SEGMENTER)/models/atlas.pt')"
