@@ -41,16 +41,12 @@ class FineTuning:
             raise InputError("no input: give manifest, or in MONAI Label submit a corrected label map first")
         record, trainer = read_record(self.bundle), self.learner.trainer
         fit, rate = self._split(record["people"]), trainer.optimizer.param_groups[0]["lr"]
-        # With batch norm fixed no buffer should change, but labels without structures would clear knows_structures.
-        buffers = {name: buffer.clone() for name, buffer in trainer.network.named_buffers()}
         with TemporaryDirectory() as scratch:
             trainer.dataset.cache_dir = Path(scratch)
             self.learner.prepare([*fit.train, *fit.test])
             self.learner.fit(fit, Path(scratch, "fine-tuning.pt"))
         if ranks.rank() > 0:
             return
-        for name, buffer in buffers.items():
-            trainer.network.get_buffer(name).copy_(buffer)
         start = recorded_weights(str(self.bundle / "models/model.pt"))
         step = {"from": start, "scans": len(fit.train), "epochs": trainer.state.max_epochs, "learning_rate": rate}
         folder = self._new_folder()

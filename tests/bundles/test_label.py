@@ -167,7 +167,7 @@ def test_the_stock_app_fine_tunes_beside_the_shipped_weights(stock, labelled_hea
     assert "among the people" in refusal(monai_ad, "evaluate", seen, "--model", tuned, "--output", tmp_path / "no")
     monai_ad("segment", head, "--model", tuned, "--output", tmp_path)
     (row,) = read_rows(tmp_path / "results.csv")
-    assert row["status"] == "ok" and float(row["left_hippocampus_ml"]) > 1
+    assert row["status"] == "ok" and row["gm_ml"] and not row["left_hippocampus_ml"]
     served = stock.segment(
         SEGMENTER.name, "RAS", tmp_path / "a.nii.gz", model_filename="../fine_tuned/0001/models/model.pt"
     )

@@ -61,5 +61,9 @@ class FineTuneTask(BundleTrainTask):
     def config(self) -> dict[str, Any]:
         return {key: value for key, value in super().config().items() if key in ("device", "max_epochs", "val_split")}
 
+    def __call__(self, request: dict[str, Any], datastore: Any) -> Any:
+        """With several GPUs the stock trainer would start ``torchrun``, and report success whatever came of it."""
+        return super().__call__({**request, "multi_gpu": False, "pretrained": True}, datastore)
+
     def _update_overrides(self, overrides: dict[str, Any]) -> None:
         overrides["output_dir"] = str(self.output)
