@@ -75,7 +75,8 @@ class TissueNet(nn.Module):
 
     def refine(self, image: Tensor, coarse: Tensor) -> Tensor:
         """The fine stage's own logits at 1 mm, from the image and the 2 mm logits of the same box."""
-        return F.interpolate(coarse, scale_factor=2.0, mode="trilinear") + self._correction(image, coarse)
+        correction = F.conv_transpose3d(self._features(image, coarse), self._weight(), stride=2)
+        return F.interpolate(coarse, scale_factor=2.0, mode="trilinear") + correction
 
     def sharpen(self, image: Tensor, coarse: Tensor) -> Tensor:
         """The coarse logits at 1 mm, with half of the fine stage's detail but none of its mean over each cell.
@@ -83,14 +84,18 @@ class TissueNet(nn.Module):
         The fine stage learns mostly from painted heads. It knows where in a cell a border lies, but the coarse stage
         knows better how much of each tissue the labels of real heads put there.
         """
-        correction = 0.5 * self._correction(image, coarse).float()
-        return F.interpolate(coarse - F.avg_pool3d(correction, 2), scale_factor=2.0, mode="trilinear") + correction
+        features, weight = self._features(image, coarse), 0.5 * self._weight()
+        mean = F.conv3d(features, weight.mean((2, 3, 4), keepdim=True).transpose(0, 1))
+        detail = F.conv_transpose3d(features, weight, stride=2)
+        return F.interpolate(coarse - mean, scale_factor=2.0, mode="trilinear").add_(detail)
 
-    def _correction(self, image: Tensor, coarse: Tensor) -> Tensor:
-        features = torch.cat([4 * to_cells(image) - 2.5, 2 * coarse.softmax(1)], 1)
+    def _features(self, image: Tensor, coarse: Tensor) -> Tensor:
+        return self.fine(torch.cat([4 * to_cells(image) - 2.5, 2 * coarse.softmax(1)], 1))
+
+    def _weight(self) -> Tensor:
+        """The transposed convolution from a cell's features to the corrections of its eight voxels."""
         weight = self.spread @ self.correction.weight.reshape(8, self.spread.shape[1], -1)
-        weight = weight.permute(2, 1, 0).reshape(-1, coarse.shape[1], 2, 2, 2)
-        return F.conv_transpose3d(self.fine(features), weight, stride=2)
+        return weight.permute(2, 1, 0).reshape(-1, self.spread.shape[0], 2, 2, 2)
 
     def forward(self, image: Tensor) -> Tensor:
         return self.sharpen(image, self.coarse(image))
