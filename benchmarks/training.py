@@ -17,6 +17,7 @@ from ignite.engine import Events
 from monai import transforms as T
 from monai.data import CacheDataset, DataLoader, MetaTensor
 from monai.engines import SupervisedTrainer
+from monai.utils import convert_to_tensor
 
 from benchmarks.running import Line, manifest_rows, write_rows
 from monai_ad.engines.trained import CLASSIFICATION, SEGMENTATION, shipped
@@ -63,7 +64,7 @@ CASES: dict[str, tuple[str, str, dict[str, Any], Callable[[], list]]] = {
         CLASSIFICATION,
         "oasis1-coronal",
         {},
-        lambda: [T.RandAffined("image", 1, rotate_range=0.04, translate_range=1.5), *_scanner_effects()],
+        lambda: [T.RandAffined("image", prob=1, rotate_range=0.04, translate_range=1.5), *_scanner_effects()],
     ),
     "the 2D U-Net": (SEGMENTATION, "oasis1-axial-tissue", {"preset": "ghaffari2022"}, lambda: _slice_changes(BOTH, 15)),
     "InceptionV3": (
@@ -139,7 +140,7 @@ def _plain(trainer: Any, rows: list, transforms: list, arguments: list, *, bf16:
         network,
         torch.optim.SGD(network.parameters(), 1e-4, 0.9) if sgd else torch.optim.AdamW(network.parameters(), 1e-4),
         lambda output, label: trainer.loss_function((output, None, ()) if arguments else output, label.long()),
-        prepare_batch=lambda batch, device, *_: [torch.as_tensor(batch[key]).to(device) for key in BOTH],
+        prepare_batch=lambda batch, device, *_: [convert_to_tensor(batch[key], device=device) for key in BOTH],
         inferer=infer,
         decollate=False,
     )

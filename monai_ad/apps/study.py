@@ -121,7 +121,7 @@ class _Runner:
                 self.baselines.run(cell.given["baseline"], folder, task, self._fits(cell), self.external[task])
             else:
                 paths = {"manifest": self.study.manifest, "output_dir": folder, "cache_dir": self.folder / "cache"}
-                settings = paths | self.options | cell.given
+                settings: dict[str, Any] = paths | self.options | cell.given
                 workflow = open_workflow(shipped(CLASSIFICATION), "train.json", **settings)
                 experiment = workflow.parser.get_parsed_content("experiment")
                 experiment.run(keep_model=self.study.keep_models, external=self.external[task])

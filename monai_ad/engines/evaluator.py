@@ -1,6 +1,7 @@
 """The Ignite evaluator of both bundles."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -8,12 +9,19 @@ from monai.data import Dataset
 from monai.engines import Evaluator
 from monai.transforms import Compose
 
+from monai_ad.engines.background import Background
 from monai_ad.engines.grad_cam import explained
 from monai_ad.errors import Implausible, one_line
 from monai_ad.io.manifest import Row
 from monai_ad.io.scans import name_of
 from monai_ad.networks.precision import pick_device
 from monai_ad.transforms.chains import Inferd
+from monai_ad.transforms.conform import ConformHeadd
+from monai_ad.transforms.load import LoadScand
+from monai_ad.transforms.s3 import StripSkullS3d
+
+#: The first steps, which run for the next scans while the network works on this one.
+_READING = (LoadScand, ConformHeadd, StripSkullS3d)
 
 
 class ScanEvaluator(Evaluator):
@@ -36,9 +44,12 @@ class ScanEvaluator(Evaluator):
         super().__init__(pick_device(device), dataset.data, val_handlers=val_handlers, decollate=False)
         self.network = network
         before = list(_steps(dataset.transform))
+        self.reading = list(takewhile(lambda step: isinstance(step, _READING), before))
+        before = before[len(self.reading) :]
         self.steps = [*before, explained(Inferd(network=network, inferer=inferer), before), *_steps(postprocessing)]
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
+        self._reader, self._unread = Background(), iter(self.data_loader)
         if self.state.epoch_length:
             super().run(global_epoch)
 
@@ -47,9 +58,17 @@ class ScanEvaluator(Evaluator):
         self.data_loader, self.state.epoch_length = rows, len(rows)
         self.run()
 
+    def _read(self, data: Row) -> Row:
+        for step in self.reading:
+            data = step(data)
+        return data
+
     def _iteration(self, engine: Any, batchdata: Any) -> dict[str, Any]:
         data, name = dict(batchdata), name_of(batchdata["image"])
+        while not self._reader.full and (row := next(self._unread, None)):
+            self._reader.start(self._read, dict(row))
         try:
+            data = self._reader.take()
             with self.mode(self.network):
                 for step in self.steps:
                     data = step(data)

@@ -93,7 +93,7 @@ def _spread(maps: list[Tensor], size: int) -> Tensor:
 def _in_box(maps: list[Tensor], network: TemporalLobeClassifier) -> Heat:
     """Put the squares back where the network cut them from, and give the box's three slices at 0.5 mm."""
     box = torch.zeros(BOX_SHAPE)
-    voxels = network._sides(torch.arange(box.numel()).view(1, 1, *BOX_SHAPE))[0, :, 0, :, 2::3]
+    voxels = network.sides(torch.arange(box.numel()).view(1, 1, *BOX_SHAPE))[0, :, 0, :, 2::3]
     box.view(-1)[voxels] = _spread(maps, voxels.shape[1]).unflatten(0, (2, 3)).flip(2).permute(0, 3, 1, 2)
     grid = torch.cat([box[None], torch.from_numpy(np.indices(BOX_SHAPE)).float()])[:, :, 2::3].permute(2, 0, 3, 1)
     panels = F.interpolate(grid.flip(2), scale_factor=2.0, mode="bilinear").permute(0, 2, 3, 1).numpy()

@@ -15,6 +15,7 @@ from ignite.handlers import ProgressBar
 from tqdm import tqdm
 
 from monai_ad.engines import ranks
+from monai_ad.engines.background import Background
 from monai_ad.engines.trained import completed, describe, read_record
 from monai_ad.errors import InputError
 from monai_ad.io.files import digest, output_folder, read_json, write_json
@@ -135,9 +136,14 @@ class Results:
         return hashlib.sha256(repr([*((stat.st_size, stat.st_mtime_ns) for stat in stats), *age]).encode()).hexdigest()
 
     def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(
-            Events.ITERATION_COMPLETED, lambda: self._save(engine.state.batch, engine.state.output)
-        )
+        writer = Background()
+
+        def save() -> None:
+            writer.start(self._save, engine.state.batch, engine.state.output)
+            while writer.full or (writer and engine.state.iteration == engine.state.epoch_length):
+                writer.take()
+
+        engine.add_event_handler(Events.ITERATION_COMPLETED, save)
         ProgressBar(desc="scans", persist=True, bar_format=None, unit="scan").attach(engine)
 
     def _save(self, row: Any, output: Any) -> None:

@@ -70,19 +70,19 @@ class TemporalLobeClassifier(nn.Module):
     def features(self, box: Tensor) -> Tensor:
         """The feature blocks of each box, side by side."""
         if not self.whole:
-            tissue = self._sides(box)[:, :, 0].clamp(0, 1.25) / 1.25
+            tissue = self.sides(box)[:, :, 0].clamp(0, 1.25) / 1.25
             return torch.cat([self._encode(tissue), self._grid(tissue.mean(1, keepdim=True))], 1).float()
         padded = F.pad(box, [0, 0, 3, 3, 0, 0], mode="reflect")
         maps = self.segmenter.refine(padded, self.segmenter.coarse(padded)).softmax(1)[:, self.tissues, :, 3:13]
         white = (box * maps[:, 1:2]).sum((2, 3, 4), keepdim=True) / (maps[:, 1:2].sum((2, 3, 4), keepdim=True) + 1)
-        image, gm, wm, csf, hippocampus, horn = self._sides(torch.cat([box / white.clamp_min(0.1), maps], 1)).unbind(2)
+        image, gm, wm, csf, hippocampus, horn = self.sides(torch.cat([box / white.clamp_min(0.1), maps], 1)).unbind(2)
         brain = (image * (gm + wm + hippocampus)).clamp(0, 1.25) / 1.25
         tissues = torch.stack([gm, csf, hippocampus, horn], 2).mean(1)
         volumes = tissues.sum((2, 3, 4)) + 1
         occupancy = volumes[:, 2:3] / (volumes[:, 2:3] + volumes[:, 3:4])
         return torch.cat([self._encode(brain), self._grid(tissues), occupancy], 1).float()
 
-    def _sides(self, box: Tensor) -> Tensor:
+    def sides(self, box: Tensor) -> Tensor:
         """The squares (B, side, C, X, Y, Z) around the right and the mirrored left hippocampus."""
         return torch.stack([box[:, :, 60:92, :, 16:48], box[:, :, 4:36, :, 16:48].flip(2)], 1)
 

@@ -30,6 +30,8 @@ def frozen_layers(backbone: Any, last: str) -> set[str]:
 
 
 def _end_of_first_blocks(backbone: Any) -> str:
+    if not hasattr(backbone, "group_matcher"):
+        raise InputError("timm names no blocks of this backbone: set frozen to none or to the name of a module")
     groups = timm.models.group_modules(backbone, backbone.group_matcher(coarse=False))
     return groups[sorted(groups)[: BLOCKS + 1][-1]][-1]
 
