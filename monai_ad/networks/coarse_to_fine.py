@@ -42,7 +42,7 @@ def _within_cavity(fine: Tensor, coarse: Tensor) -> Tensor:
     Only the coarse stage has learnt the cavity's edge from real heads.
     """
     outside = F.interpolate(coarse.softmax(1)[:, :1].contiguous(), scale_factor=2.0, mode="trilinear")
-    probability = fine.float().contiguous().softmax(1)
+    probability = fine.contiguous().softmax(1, torch.float32)
     probability[:, Tissue.CSF] += probability[:, Tissue.BACKGROUND]
     probability.mul_(1 - outside)[:, :1] = outside
     return probability

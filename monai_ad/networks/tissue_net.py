@@ -53,6 +53,8 @@ class TissueNet(nn.Module):
     knows_structures: Tensor
     #: Spreads five corrections over the six classes.
     spread: Tensor
+    #: Trilinear enlargement as a transposed convolution, which a CPU runs several times as fast.
+    trilinear: Tensor
 
     def __init__(self, *, channels: Sequence[int] = (16, 32, 64, 96), fine_channels: int = 32) -> None:
         super().__init__()
@@ -67,6 +69,9 @@ class TissueNet(nn.Module):
         nn.init.zeros_(self.correction.weight)
         spread = torch.eye(classes)[:, [tissue for tissue in Tissue if tissue not in (Tissue.BACKGROUND, Tissue.CSF)]]
         self.register_buffer("spread", torch.cat([spread, 1 - spread.sum(1, keepdim=True)], 1), persistent=False)
+        taps = torch.tensor([0.25, 0.75, 0.75, 0.25])
+        kernel = torch.einsum("ab,x,y,z->abxyz", torch.eye(classes), taps, taps, taps)
+        self.register_buffer("trilinear", kernel, persistent=False)
         self.register_buffer("knows_structures", torch.tensor(True))
 
     def coarse(self, image: Tensor) -> Tensor:
@@ -87,7 +92,8 @@ class TissueNet(nn.Module):
         features, weight = self._features(image, coarse), 0.5 * self._weight()
         mean = F.conv3d(features, weight.mean((2, 3, 4), keepdim=True).transpose(0, 1))
         detail = F.conv_transpose3d(features, weight, stride=2)
-        return F.interpolate(coarse - mean, scale_factor=2.0, mode="trilinear").add_(detail)
+        padded = F.pad(coarse - mean, [1] * 6, mode="replicate")
+        return F.conv_transpose3d(padded, self.trilinear, stride=2, padding=3).add_(detail)
 
     def _features(self, image: Tensor, coarse: Tensor) -> Tensor:
         return self.fine(torch.cat([4 * to_cells(image) - 2.5, 2 * coarse.softmax(1)], 1))

@@ -33,7 +33,7 @@ class ConformHeadd(MapTransform):
         voxels, affine = _canonical(image.as_tensor()[0].numpy(), image.affine.numpy())
         voxels, affine = _thickened(normalise_head(voxels, affine), affine)
         target, shape = _working_grid(*_head_box(voxels, affine))
-        head = resample(torch.from_numpy(np.ascontiguousarray(voxels))[None], affine, target, shape)
+        head = resample(torch.from_numpy(voxels)[None], affine, target, shape)
         head = MetaTensor(head.contiguous(), meta={**image.meta, "affine": torch.from_numpy(target)})
         return {**data, "image": head, "head": head}
 
