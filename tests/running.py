@@ -22,7 +22,7 @@ COMMAND = Path(sys.executable).with_name("monai-ad")
 
 def monai_ad(*arguments):
     """The command, in this process, where its errors arrive as exceptions."""
-    with mock.patch.object(sys, "argv", ["monai-ad", *map(str, arguments)]):
+    with mock.patch.object(sys, "argv", ["monai-ad", *map(str, arguments)]), mock.patch("gc.freeze"):
         main()
 
 

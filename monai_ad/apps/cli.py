@@ -1,5 +1,7 @@
 """The ``monai-ad`` command. It only reads arguments: MONAI is not imported until there is work to do."""
 
+import gc
+import pkgutil
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -20,9 +22,11 @@ class _Job:
         self._command, self._arguments = command, arguments
 
     def _run(self) -> None:
-        from monai_ad.apps import commands
-
-        getattr(commands, self._command)(**self._arguments)
+        gc.disable()  # searching the libraries' objects for garbage costs a second at the start and another at the end
+        command = pkgutil.resolve_name(f"monai_ad.apps.{self._command}")
+        gc.freeze()
+        gc.enable()
+        command(**self._arguments)
 
 
 def _typed(*names: str) -> Callable:
@@ -49,7 +53,7 @@ def predict(
         axes: where the voxel axes truly point, such as ASL, for files whose headers are wrong.
         overwrite: replace another run's results in the output folder.
     """
-    return _Job("predict", locals())
+    return _Job("commands:predict", locals())
 
 
 @_typed("overwrite")
@@ -70,7 +74,7 @@ def segment(
         method: network, or kmeans for the less accurate tissues of Maqsood 2019.
         strip: network, or s3 for the less accurate skull stripping of Ghaffari 2022.
     """
-    return _Job("segment", locals())
+    return _Job("commands:segment", locals())
 
 
 @_typed("months", "overwrite")
@@ -91,11 +95,12 @@ def cohort(
         root: the folder of the download.
         output: the manifest to write.
         tables: the cohort's clinical table, or a folder of them, if they are not under the root.
-        months: the follow-up within which MCI must turn into dementia to count as pMCI.
+        months: the follow-up within which MCI must turn into dementia to count as pMCI. With 0, each visit
+            keeps its own diagnosis.
         visits: all, or first for one scan of each person.
         overwrite: replace another file at the output's path.
     """
-    return _Job("cohort", locals())
+    return _Job("cohort:write_cohort", locals())
 
 
 @_typed("folds", "repeats", "epochs", "seed", "learning_rate", "batch_size", "train_share")
@@ -144,7 +149,7 @@ def train(
         device: cpu, cuda or cuda:N. CUDA is used where there is one.
         axes: where the voxel axes truly point, such as ASL, for files whose headers are wrong.
     """
-    return _Job("train", locals())
+    return _Job("commands:train", locals())
 
 
 @_typed("overwrite")
@@ -165,7 +170,7 @@ def evaluate(
         output: the folder for metrics.json, predictions.csv and the results of predict.
         task: which shipped model to score, binary or tissue. By default the manifest's columns decide.
     """
-    return _Job("evaluate", locals())
+    return _Job("commands:evaluate", locals())
 
 
 @_typed()
@@ -188,7 +193,7 @@ def study(
         device: cpu, cuda or cuda:N. CUDA is used where there is one.
         axes: where the voxel axes truly point, such as ASL, for files whose headers are wrong.
     """
-    return _Job("study", locals())
+    return _Job("study:run_study", locals())
 
 
 @_typed("overwrite")
@@ -200,7 +205,7 @@ def export(run: str, *, output: str, overwrite: bool = False) -> _Job:
         output: the archive to write, as .zip or .tar.gz.
         overwrite: replace another file at the output's path.
     """
-    return _Job("export", locals())
+    return _Job("export:export", locals())
 
 
 def main() -> None:

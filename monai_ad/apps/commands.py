@@ -1,12 +1,9 @@
-"""What each subcommand does: choose a bundle, fill in its config and run it."""
+"""The subcommands that run a model: choose a bundle, fill in its config and run it."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from monai_ad.apps.cohort import write_cohort
-from monai_ad.apps.export import export_bundle
-from monai_ad.apps.study import run_study
 from monai_ad.cohorts.labelled import manifest_path
 from monai_ad.engines.trained import CLASSIFICATION, SEGMENTATION, read_record, shipped
 from monai_ad.engines.workflow import open_workflow
@@ -20,10 +17,6 @@ def predict(inputs: Sequence[str], *, output: str, model: str | None = None, **o
 
 def segment(inputs: Sequence[str], *, output: str, model: str | None = None, **options: Any) -> None:
     _infer(_bundle(model, "tissue"), inputs, output, options)
-
-
-def cohort(**arguments: Any) -> None:
-    write_cohort(**arguments)
 
 
 def train(manifest: str, *, output: str, task: str = "binary", **options: Any) -> None:
@@ -50,16 +43,6 @@ def evaluate(manifest: str, *, output: str, model: str | None = None, task: str 
     if task is not None and (trained := read_record(bundle)["settings"]["task"]) != task:
         raise InputError(f"{bundle}: was trained for the task {trained}, not {task}")
     open_workflow(bundle, "evaluate.json", manifest=Path(manifest), output_dir=Path(output), **options).run()
-
-
-def study(**arguments: Any) -> None:
-    run_study(**arguments)
-
-
-def export(run: str, *, output: str, overwrite: bool = False) -> None:
-    named = run in (SEGMENTATION, CLASSIFICATION) and not Path(run).exists()
-    export_bundle(shipped(run) if named else Path(run).expanduser(), Path(output).expanduser(), overwrite=overwrite)
-    print(f"wrote {output}, and ran the bundle from it")
 
 
 def _bundle(model: str | None, task: str | None) -> Path:

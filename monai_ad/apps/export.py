@@ -6,7 +6,7 @@ from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from monai_ad.engines.trained import CLASSIFICATION, CONFIGS, RECORD, SEGMENTATION, read_record
+from monai_ad.engines.trained import CLASSIFICATION, CONFIGS, RECORD, SEGMENTATION, read_record, shipped
 from monai_ad.engines.workflow import open_workflow
 from monai_ad.errors import InputError, one_line
 from monai_ad.io.files import atomic, read_json
@@ -24,6 +24,12 @@ _PACKED = (
 )
 #: A JSON string that is an absolute path.
 _PATH = re.compile(r'"((?:~?/|[A-Za-z]:[/\\]|\\\\\\\\)[^"\n]+)"')
+
+
+def export(run: str, *, output: str, overwrite: bool = False) -> None:
+    named = run in (SEGMENTATION, CLASSIFICATION) and not Path(run).exists()
+    export_bundle(shipped(run) if named else Path(run).expanduser(), Path(output).expanduser(), overwrite=overwrite)
+    print(f"wrote {output}, and ran the bundle from it")
 
 
 def export_bundle(bundle: Path, archive: Path, *, overwrite: bool = False) -> None:
