@@ -5,5 +5,9 @@ from setuptools import find_packages, setup
 setup(
     packages=[*find_packages(include=["monai_ad*"]), "monai_ad.bundles"],
     package_dir={"monai_ad.bundles": "bundles"},
-    package_data={"monai_ad.bundles": ["*/LICENSE", "*/*/*", "*/configs/*/*"], "monai_ad.reports": ["*.html"]},
+    package_data={
+        "monai_ad": ["py.typed"],
+        "monai_ad.bundles": ["*/LICENSE", "*/*/*", "*/configs/*/*"],
+        "monai_ad.reports": ["*.html"],
+    },
 )

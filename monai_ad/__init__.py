@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from monai_ad.errors import InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Batch", "InputError", "Scores", "evaluate", "predict", "segment", "train"]
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from monai_ad.engines.isolation import isolated
 from monai_ad.engines.results import FailedScans
 from monai_ad.errors import InputError
 from monai_ad.io.files import read_json
-from monai_ad.io.tables import _unquoted
+from monai_ad.io.tables import unquoted
 
 Folder = str | os.PathLike
 Manifest: TypeAlias = str | os.PathLike | pd.DataFrame
@@ -134,4 +134,4 @@ def _run(command: Callable, inputs: list[Input], output: Folder, **options: Any)
 def _read_table(path: Path) -> pd.DataFrame:
     """Names stay text, so that ``007`` and ``NA`` survive. Empty cells are NaN, but an empty message is text."""
     table = pd.read_csv(path, dtype=dict.fromkeys(_TEXT_COLUMNS, str), keep_default_na=False, na_values=[""])
-    return table.assign(**{name: table[name].fillna("").map(_unquoted) for name in ("subject", "message")})
+    return table.assign(**{name: table[name].fillna("").map(unquoted) for name in ("subject", "message")})

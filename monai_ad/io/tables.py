@@ -75,7 +75,7 @@ def _records(path: Path, titles: list[str], header: list[str], rows: Iterable[tu
     for line, cells in rows:
         if any(cell.strip() for cell in cells[len(header) :]):
             raise InputError(f"{path}, line {line}: has more cells than the header; quote values that hold a comma")
-        values = {name: _unquoted(cells[index].strip()) for index, name in named if index < len(cells)}
+        values = {name: unquoted(cells[index].strip()) for index, name in named if index < len(cells)}
         record = {name: value for name, value in values.items() if value.lower() not in _MISSING}
         if record and any(
             cell.strip().lower() != title.strip().lower() for cell, title in zip(cells, titles, strict=False)
@@ -84,7 +84,7 @@ def _records(path: Path, titles: list[str], header: list[str], rows: Iterable[tu
     return records
 
 
-def _unquoted(text: str) -> str:
+def unquoted(text: str) -> str:
     return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_STARTS) else text
 
 
