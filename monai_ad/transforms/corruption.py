@@ -39,7 +39,7 @@ def smooth_noise(batch: Tensor, scale_mm: float) -> Tensor:
 def blur(batch: Tensor, sigma: Tensor | float) -> Tensor:
     """Gaussian blur with ``sigma`` in voxels: one number, or one for each item and axis (B, 3)."""
     sigmas = torch.as_tensor(sigma).expand(len(batch), 3).clamp_min(1e-2)
-    for axis in range(3):
+    for axis in (axis for axis in range(3) if sigmas[:, axis].max() > 0.1):
         index = torch.arange(batch.shape[axis - 3])
         distance = (index[:, None] - index) / sigmas[:, axis, None, None]
         weights = torch.exp(-0.5 * distance.clamp(-5, 5) ** 2) * (distance.abs() < 5)

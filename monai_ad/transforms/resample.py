@@ -1,5 +1,6 @@
 """Moving volumes between voxel grids. Filters along one axis are matrix products, which are fast on every device."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -68,9 +69,11 @@ def _resample_oblique(volume: Tensor, matrix: np.ndarray, shape: Sequence[int]) 
 def sample(volume: Tensor, points: Tensor, *, mode: str = "bilinear", padding: str = "zeros") -> Tensor:
     """Values of ``volume`` (C, X, Y, Z) at ``points`` (..., 3), which are voxel indices."""
     size = torch.tensor(volume.shape[1:]).to(points, non_blocking=True)
-    grid = torch.addcmul(1 / size - 1, points, 2 / size).reshape(1, 1, 1, -1, 3)
-    values = F.grid_sample(volume.permute(0, 3, 2, 1)[None], grid, mode, padding, align_corners=False)
-    return values.reshape(len(volume), *points.shape[:-1])
+    grid = torch.addcmul(1 / size - 1, points, 2 / size)
+    parts = math.gcd(points.numel() // 3, 16)  # a CPU shares only a batch's items between its cores
+    volumes = volume.permute(0, 3, 2, 1).expand(parts, -1, -1, -1, -1)
+    values = F.grid_sample(volumes, grid.reshape(parts, 1, 1, -1, 3), mode, padding, align_corners=False)
+    return values.transpose(0, 1).reshape(len(volume), *points.shape[:-1])
 
 
 def values_at(image: MetaTensor, points: np.ndarray, to_scan: np.ndarray, mode: str) -> Tensor:
