@@ -1,5 +1,6 @@
 """The forward passes that differ from a plain call."""
 
+from contextlib import nullcontext
 from typing import Any
 
 from monai.data import MetaTensor
@@ -27,7 +28,8 @@ class PatchInferer(Inferer):
         cells = inputs.shape[-1] // 2
         middle = slice(cells // 6, cells - cells // 6)
         window: tuple = (fine, slice(None), *[slice(2 * middle.start, 2 * middle.stop)] * 3)
-        with autocast(inputs.device):
+        # oneDNN's bf16 weight gradients are wrong on maps of 2 x 2 x 2, as the deepest level of a 32 mm patch is.
+        with autocast(inputs.device) if cells > 16 else nullcontext():
             coarse = network.coarse(inputs)
             if not fine.any():
                 return coarse, None, window

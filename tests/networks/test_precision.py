@@ -21,9 +21,11 @@ def test_bf16_gives_the_probability_of_fp32(cohort, tmp_path, monkeypatch):
     assert found[0] != found[1] and found[0] == pytest.approx(found[1], abs=0.02)
 
 
-def test_both_stages_get_gradients_in_bf16(monkeypatch):
+@pytest.mark.parametrize("size", [32, 48])
+def test_both_stages_get_sound_gradients_in_bf16(size, monkeypatch):
     use_bf16(monkeypatch, True)
     network = place(TissueNet(), "cpu")
-    outputs = PatchInferer()(torch.rand(2, 1, 32, 32, 32), network, torch.tensor([False, True]))
-    TissueLoss()(outputs, torch.randint(10, (2, 1, 32, 32, 32))).backward()
+    outputs = PatchInferer()(torch.rand(2, 1, *[size] * 3), network, torch.tensor([False, True]))
+    TissueLoss()(outputs, torch.randint(10, (2, 1, *[size] * 3))).backward()
+    assert all(parameter.grad.abs().max() < 10 for parameter in network.parameters())
     assert all(layer.weight.grad.abs().sum() > 0 for layer in (network.unet[0][0], network.correction))
