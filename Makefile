@@ -27,8 +27,9 @@ lint: .venv/installed
 	.venv-peers/bin/pip install --quiet antspyx brainextractor
 	touch $@
 
-benchmark: .venv/installed .venv-peers/installed
-	$(BIN)/python -m benchmarks $(or $(DATA),$(error set DATA to the data folder)) --peers .venv-peers/bin/python
+benchmark: .venv/installed .venv-label/installed .venv-peers/installed
+	$(BIN)/python -m benchmarks $(or $(DATA),$(error set DATA to the data folder)) --peers .venv-peers/bin/python \
+		$(if $(ONLY),--only $(ONLY))
 
 SEGMENTER := bundles/brain_tissue_segmentation
 CLASSIFIER := bundles/alzheimer_classification

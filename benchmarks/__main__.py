@@ -1,4 +1,4 @@
-"""Print the table of docs/results.md: ``python -m benchmarks DATA [--peers PYTHON] [--only PART]``."""
+"""Print the tables of docs/results.md: ``python -m benchmarks DATA [--peers PYTHON] [--only PART]``."""
 
 import tempfile
 from functools import partial
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import fire
 
-from benchmarks import classification, speed, tissue
+from benchmarks import classification, papers, scaling, speed, tissue, training, transforms
 
 
 def main(data: str, peers: str | None = None, only: str | None = None) -> None:
@@ -15,12 +15,16 @@ def main(data: str, peers: str | None = None, only: str | None = None) -> None:
     Args:
         data: the folder that docs/results.md describes.
         peers: the Python of an environment with antspyx and brainextractor.
-        only: tissue, classification or speed.
+        only: tissue, classification, papers, speed, scaling, training or transforms.
     """
     parts = {
         "tissue": tissue.measure,
         "classification": classification.measure,
+        "papers": papers.measure,
         "speed": partial(speed.measure, peers=peers),
+        "scaling": scaling.measure,
+        "training": training.measure,
+        "transforms": transforms.measure,
     }
     print("| Measure | Result | Target |\n|---|---|---|")
     for part in [parts[only]] if only else parts.values():
@@ -30,4 +34,5 @@ def main(data: str, peers: str | None = None, only: str | None = None) -> None:
                 print(f"| {line.measure} | {line.value} | {verdict} |", flush=True)
 
 
-fire.Fire(main)
+if __name__ == "__main__":
+    fire.Fire(main)

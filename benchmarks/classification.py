@@ -35,15 +35,23 @@ def measure(data: Path, work: Path) -> Iterator[Line]:
     yield Line("Healthy IXI and AOMIC adults under 55 called normal", value, "90%", normal >= 0.9 * len(rows))
 
 
+def _auc(manifest: Path, output: Path, *options: object) -> tuple[str, dict]:
+    seconds, _ = timed(COMMAND, "train", manifest, "--folds", 5, "--repeats", 3, "--output", output, *options)
+    scores = json.loads((output / "metrics.json").read_text()) | {"seconds": seconds}
+    return "{:.3f} (95% interval {:.2f} to {:.2f})".format(scores["auc"], *scores["auc_interval"]), scores
+
+
 def _cross_validation(data: Path, work: Path) -> Iterator[Line]:
     manifest = data / "oasis1-coronal/manifest.csv"
-    seconds, _ = timed(COMMAND, "train", manifest, "--folds", 5, "--repeats", 3, "--output", work / "folds")
-    scores = json.loads((work / "folds/metrics.json").read_text())
-    value = "{:.3f} (95% interval {:.2f} to {:.2f})".format(scores["auc"], *scores["auc_interval"])
-    yield Line(f"AUC for CDR > 0, {scores['people']} people, 5 folds, 3 repeats", value, "0.76", scores["auc"] >= 0.76)
+    value, scores = _auc(manifest, work / "folds")
+    yield Line(f"AUC for CDR > 0, {scores['people']} people, 5 folds, 3 repeats", value, "0.80", scores["auc"] >= 0.8)
     yield Line("The same: balanced accuracy; Brier score", f"{scores['balanced_accuracy']:.3f}; {scores['brier']:.3f}")
-    yield Line("The same: time of `train`", f"{seconds:.0f} s")
+    yield Line("The same: time of `train`", f"{scores['seconds']:.0f} s")
+    yield Line("AUC with `--covariates age`", _auc(manifest, work / "aged", "--covariates", "age")[0])
     rows = manifest_rows(manifest)
+    labels = np.random.default_rng(0).permutation([row["cdr"] for row in rows])
+    shuffled = [row | {"cdr": cdr} for row, cdr in zip(rows, labels, strict=True)]
+    yield Line("AUC with shuffled labels", _auc(write_rows(work / "shuffled.csv", shuffled), work / "shuffled")[0])
     baseline = roc_auc_score([float(row["cdr"]) > 0 for row in rows], [-float(row["nwbv"]) for row in rows])
     yield Line("AUC of OASIS's own brain fraction, same people", f"{baseline:.3f}")
 

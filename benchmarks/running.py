@@ -10,6 +10,13 @@ from typing import NamedTuple
 
 COMMAND = Path(sys.executable).with_name("monai-ad")
 
+#: The command as a CPU with only AVX2 runs it.
+WITHOUT_BF16 = (
+    *("env", "ONEDNN_MAX_CPU_ISA=AVX2", "ATEN_CPU_CAPABILITY=avx2", "MKL_ENABLE_INSTRUCTIONS=AVX2", sys.executable),
+    "-c",
+    "import torch; torch.cpu._is_avx512_bf16_supported = lambda: False; from monai_ad.apps.cli import main; main()",
+)
+
 
 class Line(NamedTuple):
     """One line of the benchmark's table. ``met`` is None where there is no target."""
@@ -50,6 +57,6 @@ def manifest_rows(path: Path) -> list[dict[str, str]]:
     ]
 
 
-def results(command: str, output: Path, *inputs: object) -> list[dict[str, str]]:
-    timed(COMMAND, command, *inputs, "--output", output)
+def results(command: str, output: Path, *inputs: object, program: tuple = (COMMAND,)) -> list[dict[str, str]]:
+    timed(*program, command, *inputs, "--output", output)
     return read_rows(output / "results.csv")

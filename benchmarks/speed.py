@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from benchmarks.running import COMMAND, Line, timed
+from benchmarks.label_server import served_pace
+from benchmarks.running import COMMAND, WITHOUT_BF16, Line, read_rows, timed
 from monai_ad.engines.trained import CLASSIFICATION, shipped
 
 HEADS = 8
@@ -61,6 +62,14 @@ def measure(data: Path, work: Path, peers: str | None) -> Iterator[Line]:
         seconds, _ = timed(sys.executable, *arguments, work / str(number))
         own = _pace(work.glob(f"{number}/maps/*_dseg.*"))
         yield Line(f"Through {name}: eight heads; each scan", f"{seconds:.1f} s; {own:.2f} s", "20%", own <= 1.2 * pace)
+    own = served_pace(work / "heads")
+    yield Line("Through MONAI Label: each scan", f"{own:.2f} s", "20%", own <= 1.2 * pace)
+    seconds, _ = timed(*WITHOUT_BF16, "predict", work / "heads", "--output", work / "fp32")
+    own = _pace(work.glob("fp32/maps/*_dseg.*"))
+    yield Line("Without bf16 or AVX-512: eight heads; each scan", f"{seconds:.1f} s; {own:.2f} s")
+    both = [[float(row["p_impaired"]) for row in read_rows(work / name / "results.csv")] for name in ("eight", "fp32")]
+    gap = np.abs(np.subtract(*both)).max()
+    yield Line("The largest change in probability from bf16", f"{gap:.3f}", "0.02", gap <= 0.02)
     seconds, _ = timed(COMMAND, "--help")
     yield Line("`monai-ad --help`", f"{seconds:.2f} s", "0.5 s", seconds <= 0.5)
 

@@ -1,7 +1,6 @@
-import numpy as np
 import pytest
 
-from benchmarks.tissue import miccai_dice
+from benchmarks.tissue import manual_dice
 from tests.running import monai_ad, read_rows, refusal
 
 
@@ -16,11 +15,7 @@ def test_raw_heads(data, tmp_path):
 
 
 def test_agreement_with_manual_labels_does_not_slip(data, tmp_path):
-    monai_ad("segment", data / "miccai2012/images", "--output", tmp_path)
-    rows = read_rows(tmp_path / "results.csv")
-    gm, wm = np.mean(
-        [miccai_dice(tmp_path / r["dseg"], data / f"miccai2012/labels/{r['subject']}.nii.gz") for r in rows], 0
-    )
+    gm, wm = manual_dice(data, tmp_path)
     assert gm > 0.90 and wm > 0.915
 
 
