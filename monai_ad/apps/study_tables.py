@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from monai_ad.apps.study_plan import Cell
+from monai_ad.cohorts.demographics import demographics
 from monai_ad.engines.scoring import external_folder, read_predictions
 from monai_ad.io.files import read_json
 from monai_ad.io.manifest import Row
@@ -155,10 +156,4 @@ def _comparisons(results: Sequence[Result]) -> list[Row]:
 def _people(task: str, name: str, rows: list[Row]) -> Iterator[Row]:
     for index, label in enumerate(TASKS[task]):
         own = [row for row in rows if row["target"] == index]
-        firsts = list({row["person"]: row for row in reversed(own)}.values())
-        line: Row = {"task": task, "set": name or "manifest", "class": label, "people": len(firsts), "scans": len(own)}
-        line |= {word: sum(row.get("sex") == word[0].upper() for row in firsts) for word in ("female", "male")}
-        for key in ("age", "cdr"):
-            values = [row[key] for row in firsts if key in row]
-            line[key] = f"{np.mean(values):.1f} ± {np.std(values, ddof=len(values) > 1):.1f}" if values else ""
-        yield line
+        yield {"task": task, "set": name or "manifest", "class": label, **demographics(own)}

@@ -20,20 +20,28 @@ def _class(row: Row) -> str:
 
 
 def _first_scans(rows: Sequence[Row]) -> list[Row]:
-    return list({row["subject"]: row for row in reversed(rows)}.values())
+    return list({row.get("person", row["subject"]): row for row in reversed(rows)}.values())
+
+
+def demographics(scans: Sequence[Row]) -> Row:
+    """The people, scans and sexes of one class, and the age and CDR at each person's first scan in it."""
+    people = _first_scans(scans)
+    sexes = {word: sum(row.get("sex") == word[0].upper() for row in people) for word in ("female", "male")}
+    return {
+        "people": len(people),
+        "scans": len(scans),
+        **sexes,
+        **{key: _spread(people, key) for key in ("age", "cdr")},
+    }
 
 
 def demographic_table(rows: Sequence[Row]) -> str:
-    """For each class its people, scans and sexes, and the age and CDR at each person's first scan in it."""
     lines = [["class", "people", "scans", "F/M", "age", "CDR"]]
     for name in _CLASSES:
         if scans := [row for row in rows if _class(row) == name]:
-            people = _first_scans(scans)
-            sexes = [row["sex"] for row in people if "sex" in row]
-            split = f"{sexes.count('F')}/{sexes.count('M')}" if sexes else "-"
-            lines.append(
-                [name, str(len(people)), str(len(scans)), split, _spread(people, "age"), _spread(people, "cdr")]
-            )
+            own = demographics(scans)
+            sexes = f"{own['female']}/{own['male']}" if own["female"] or own["male"] else "-"
+            lines.append([name, str(own["people"]), str(own["scans"]), sexes, own["age"] or "-", own["cdr"] or "-"])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
@@ -41,7 +49,7 @@ def demographic_table(rows: Sequence[Row]) -> str:
 def _spread(rows: Sequence[Row], column: str) -> str:
     values = [row[column] for row in rows if column in row]
     if len(values) < 2:
-        return f"{values[0]:.1f}" if values else "-"
+        return f"{values[0]:.1f}" if values else ""
     return f"{np.mean(values):.1f} ± {np.std(values, ddof=1):.1f}"
 
 
