@@ -118,6 +118,7 @@ def train(
     weights: str | None = None,
     input: str | None = None,
     segmenter: str | None = None,
+    strip: str | None = None,
     covariates: str | None = None,
     learning_rate: float | None = None,
     batch_size: int | None = None,
@@ -141,6 +142,7 @@ def train(
         weights: the backbone's first weights. One of imagenet, none or a file.
         input: what the classifier sees. One of whole, gm, wm or csf.
         segmenter: what gives the tissues. One of default, kmeans or the folder of a tissue run.
+        strip: with a preset, what finds the brain. One of s3 or network.
         covariates: age, to use it beside the image.
         learning_rate: in place of the preset's or ours.
         batch_size: in place of the preset's or ours.

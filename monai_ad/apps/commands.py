@@ -31,6 +31,8 @@ def train(manifest: str, *, output: str, task: str = "binary", **options: Any) -
         options["preset"] = None
     if options.get("preset") and options.get("label_maps"):
         raise InputError("--label_maps does not apply to a preset")
+    if options.get("strip") and not options.get("preset"):
+        raise InputError("--strip applies only to a preset")
     bundle = shipped(SEGMENTATION if tissue else CLASSIFICATION)
     open_workflow(bundle, "train.json", manifest=Path(manifest), output_dir=Path(output), task=task, **options).run()
 

@@ -60,6 +60,13 @@ def test_a_file_that_timm_would_take_loosely_is_refused(cohort, local_weights, t
     assert "does not hold the weights of inception_v3" in refusal(monai_ad, "train", cohort, *options)
 
 
+def test_only_a_preset_has_a_choice_of_stripping(cohort, tmp_path):
+    assert "only to a preset" in refusal(monai_ad, "train", cohort, "--strip", "s3", "--output", tmp_path)
+    options = ("--preset", "ghaffari2022", "--backbone", "test_resnet", "--weights", "none", "--epochs", 1)
+    monai_ad("train", cohort, *options, "--strip", "network", "--train_share", 0.6, "--output", tmp_path)
+    assert json.loads((tmp_path / "configs/inference.json").read_text())["strip"] == "network"
+
+
 def test_ghaffaris_recipe_learns_four_stages_and_keeps_its_best_epoch(cache, tmp_path):
     cohort, run = phantoms.slab_cohort(tmp_path, people=28), tmp_path / "run"
     settings = SMALL | {"task": "stage", "test_share": 0.25, "batch_size": 6, "slices_per_scan": 2, "size": 96}
