@@ -54,7 +54,7 @@ label: .venv/installed .venv-label/installed
 weights: .venv/installed
 	$(BIN)/python -c "from monai_ad.transforms.atlas import make_atlas; make_atlas('$(SEGMENTER)/models/atlas.pt')"
 	$(BIN)/monai-ad train $(or $(DATA),$(error set DATA to the data folder))/ixi-2mm/manifest.csv \
-		--task tissue --label_maps $(DATA)/head-label-maps --output runs/tissue
+		--task tissue --epochs 300 --label_maps $(DATA)/head-label-maps --output runs/tissue
 	cp runs/tissue/models/* $(SEGMENTER)/models/
 	$(BIN)/monai-ad train $(DATA)/oasis1-coronal/manifest.csv --folds 5 --repeats 3 --output runs/binary
 	cp runs/binary/models/* $(CLASSIFIER)/models/

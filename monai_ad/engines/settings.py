@@ -22,7 +22,7 @@ _COUNTS |= dict.fromkeys(("repeats", "batch_size", "views", "slices_per_scan", "
 _AMOUNTS = dict.fromkeys(("clahe", "crop", "dropout", "elastic", "brightness", "test_share", "validation_share"), 1.0)
 _AMOUNTS |= {"learning_rate": 10, "weight_decay": 10, "head_factor": 1000, "rotation_degrees": 180, "train_share": 1}
 _AMOUNTS |= {"fine_tuning_factor": 1}
-_SWITCHES = ("overwrite", "flip")
+_SWITCHES = ("overwrite", "flip", "context")
 
 
 def check_values(settings: Mapping[str, Any]) -> None:

@@ -95,6 +95,7 @@ def _segmenter_root(bundle: str | Path) -> Path:
 def completed(settings: Mapping[str, Any]) -> dict[str, Any]:
     """``settings``, with the values that release 0.1.0 used for those that it did not record."""
     own: dict[str, Any] = {"architecture": "temporal", "optimizer": "adam", "input": "whole", "segmenter_settings": {}}
+    own["context"] = False
     if settings["task"] == "tissue":
         own = {"architecture": "unet3d", "optimizer": "muon", "strip": "network"}
     return {**own, "schedule": "linear", "validation_share": 0, **settings}

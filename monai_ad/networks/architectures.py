@@ -24,11 +24,14 @@ def classifier_network(
     stages: Sequence[int],
     input: str,
     covariates: str | None,
+    context: bool,
     **paper: Any,
 ) -> torch.nn.Module:
     """The default classifier, or with the architecture ``slices`` the one that the ``paper`` settings describe."""
     if architecture != "slices":
-        return TemporalLobeClassifier(task=task, backbone=backbone, stages=stages, input=input, covariates=covariates)
+        return TemporalLobeClassifier(
+            task=task, backbone=backbone, stages=stages, input=input, covariates=covariates, context=context
+        )
     if covariates:
         raise InputError("--covariates applies only to the default classifier, as the papers use the image alone")
     return SliceClassifier(task=task, backbone=backbone, **paper)

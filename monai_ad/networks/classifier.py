@@ -27,6 +27,8 @@ class TemporalLobeClassifier(nn.Module):
         stages: which of the backbone's feature maps are used.
         input: ``whole``, or the one tissue that the boxes hold.
         covariates: ``age`` adds ``age_slope``, the change in each logit for a year of age.
+        context: a whole box gives two more blocks: the hippocampus's volume, and the tissue maps of the entire box,
+            folded at the midline, on an 8 mm grid.
     """
 
     mean: Tensor
@@ -40,6 +42,7 @@ class TemporalLobeClassifier(nn.Module):
         stages: Sequence[int] = (3,),
         input: str = "whole",
         covariates: str | None = None,
+        context: bool = False,
     ) -> None:
         super().__init__()
         self.segmenter = TissueNet().requires_grad_(False).eval()
@@ -50,6 +53,8 @@ class TemporalLobeClassifier(nn.Module):
         self.tissues = [int(t) for t in (Tissue.GM, Tissue.WM, Tissue.CSF, Tissue.HIPPOCAMPUS, Tissue.VENTRICLE)]
         #: The sizes of the feature blocks, which the head's fit weights equally.
         self.blocks = [16 * sum(self.trunk.feature_info.channels()), *([4 * 128, 1] if self.whole else [128])]
+        self.context = context and self.whole
+        self.blocks += [1, 4 * 48] * self.context
         if covariates:
             self.register_buffer("age_slope", torch.zeros(len(classes_of(task))))
         self.head = nn.Linear(sum(self.blocks), len(classes_of(task)))
@@ -80,7 +85,11 @@ class TemporalLobeClassifier(nn.Module):
         tissues = torch.stack([gm, csf, hippocampus, horn], 2).mean(1)
         volumes = tissues.sum((2, 3, 4)) + 1
         occupancy = volumes[:, 2:3] / (volumes[:, 2:3] + volumes[:, 3:4])
-        return torch.cat([self._encode(brain), self._grid(tissues), occupancy], 1).float()
+        blocks = [self._encode(brain), self._grid(tissues), occupancy]
+        if self.context:
+            folded = (maps[:, :, :48] + maps[:, :, 48:].flip(2))[:, [0, 2, 3, 4]] / 2
+            blocks += [volumes[:, 2:3] / 1000, F.avg_pool3d(folded, (12, 10, 12), (8, 10, 8), (2, 0, 2)).flatten(1)]
+        return torch.cat(blocks, 1).float()
 
     def sides(self, box: Tensor) -> Tensor:
         """The squares (B, side, C, X, Y, Z) around the right and the mirrored left hippocampus."""

@@ -16,7 +16,7 @@ def test_raw_heads(data, tmp_path):
 
 def test_agreement_with_manual_labels_does_not_slip(data, tmp_path):
     gm, wm = manual_dice(data, tmp_path)
-    assert gm > 0.90 and wm > 0.915
+    assert gm > 0.915 and wm > 0.925
 
 
 def test_the_shipped_classifier_knows_its_people(data, tmp_path):

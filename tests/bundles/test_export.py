@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.running import CLASSIFIER, SEGMENTER, metrics, monai_ad, read_rows, refusal, write_rows
+from tests.running import CLASSIFIER, SEGMENTER, bundle_run, metrics, monai_ad, read_rows, refusal, write_rows
 
 
 def exported(run, folder, name="shared model.zip"):
@@ -57,10 +57,16 @@ def test_a_bundle_that_holds_a_path_or_cannot_run_is_not_exported(tmp_path):
 @pytest.mark.parametrize("shipped", [SEGMENTER, CLASSIFIER], ids=lambda path: path.name)
 def test_a_bundle_of_the_first_release_is_exported_and_evaluated(shipped, predicted, head, labelled_heads, tmp_path):
     old = shutil.copytree(shipped, tmp_path / "old", ignore=shutil.ignore_patterns("weights_license.txt", "multi_*"))
+    expected = predicted[1]
+    if shipped == CLASSIFIER:  # its head had no weights for the context
+        weights = torch.load(old / "models/model.pt")
+        torch.save(weights | {"head.weight": weights["head.weight"][:, :4609]}, old / "models/model.pt")
+        bundle_run(old, "inference.json", dataset_dir=head, output_dir=tmp_path / "new", context=False)
+        (expected,) = read_rows(tmp_path / "new/results.csv")
     shutil.copy(Path(__file__).with_name("release_0.1.0") / f"{shipped.name}.json", old / "configs/inference.json")
     row = {"subject": "new", "image": head, "label": labelled_heads.with_name("label.nii"), "cdr": 0}
     manifest = write_rows(tmp_path / "new.csv", [row])
     monai_ad("evaluate", manifest, "--model", exported(old, tmp_path), "--output", tmp_path / "out")
     (result,) = read_rows(tmp_path / "out/results.csv")
-    assert result | {"subject": ""} == {key: predicted[1][key] for key in result} | {"subject": ""}
+    assert result | {"subject": ""} == {key: expected[key] for key in result} | {"subject": ""}
     assert metrics(tmp_path / "out")["people"] == 1
