@@ -78,10 +78,11 @@ def test_shuffled_labels_score_near_chance_and_a_failed_cell_stops_no_other(tmp_
     labels = np.random.default_rng(0).permutation(["CN", "AD"] * 16)
     write_rows(tmp_path / "m.csv", [row | {"diagnosis": label} for row, label in zip(rows, labels, strict=True)] * 2)
     grid = SMALL | {"preset": "maqsood2019", "task": ["stage", "binary"], "epochs": 10, "learning_rate": 0.001}
-    path = write_study(tmp_path, manifest="m.csv", folds=2, grid=grid)
+    path = write_study(tmp_path, manifest="m.csv", folds=2, repeats=4, grid=grid)
     assert "too few people to split in the class sMCI" in refusal(monai_ad, "study", path, "--output", tmp_path / "out")
     *scored, failed = read_rows(tmp_path / "out/scores.csv")
-    assert len(scored) == 2 and all(float(row["auc"]) < 0.65 for row in scored)  # each scan is listed twice
+    assert len(scored) == 2 and all(float(row["auc_low"]) < 0.5 < float(row["auc_high"]) for row in scored)
+    assert all(float(row["auc"]) < 0.65 for row in scored)  # each scan is listed twice
     assert failed["task"] == "stage" and "too few people" in failed["error"]
 
 
